@@ -1,7 +1,7 @@
 PREFIX ?= /usr/local
 VERSION := 0.1.0
 COMMIT := $(shell git describe --always --dirty --exclude '*' 2>/dev/null || echo unknown)
-LDFLAGS := -X gpudbg/internal/cli.version=$(VERSION)+$(COMMIT)
+LDFLAGS := -X gpudbg/internal/base/cli.version=$(VERSION)+$(COMMIT)
 LINT := .tools/golangci-lint-v2.12.2
 TEST := .tools/gotestsum-v1.13.0
 NFPM := .tools/nfpm-v2.45.2
@@ -35,7 +35,7 @@ manual:
 	for program in $(PROGRAMS); do \
 	  CGO_ENABLED=0 GOOS= GOARCH= go run -tags manual -ldflags '$(LDFLAGS)' ./cmd/$$program $(MANUAL) || exit; \
 	done
-	cat internal/manual/preface.md $(PROGRAMS:%=$(MANUAL)/%.md) >$(MANUAL)/cli.md
+	cat internal/dev/manual/preface.md $(PROGRAMS:%=$(MANUAL)/%.md) >$(MANUAL)/cli.md
 
 docs: manual
 	cp $(MANUAL)/cli.md docs/cli.md
@@ -74,13 +74,13 @@ $(TEST):
 	GOBIN=$(abspath $(@D)) go install gotest.tools/gotestsum@$(subst gotestsum-,,$(@F))
 	mv $(@D)/gotestsum $@
 
-# SUITES chooses among the suites in internal/bench.
+# SUITES chooses among the suites in internal/dev/bench.
 bench: build
-	go run ./internal/bench $(SUITES)
+	go run ./internal/dev/bench $(SUITES)
 
 # The picture of the TUI in the README. It needs tmux and the corpus.
 picture: build
-	go run ./internal/screen/picture -wait '=> +' \
+	go run ./internal/dev/picture -wait '=> +' \
 	  'cd ../shared/corpus/rocm; $(CURDIR)/bin/gpucore tui lds_barrier-gfx942/gpucore.zst' >docs/tui.svg
 
 clean:

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"gpudbg/internal/cuda"
+	"gpudbg/internal/nvidia/cuda"
 )
 
 // isCUDA reports whether r starts as an NVIDIA dump does.

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"gpudbg/coredump"
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/testenv/testcore"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/dev/testcore"
 	"gpudbg/wave"
 )
 

@@ -9,10 +9,10 @@ import (
 	"io"
 	"sync/atomic"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/corefile"
-	"gpudbg/internal/terminal"
-	"gpudbg/internal/unpack"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/store/corefile"
+	"gpudbg/internal/store/unpack"
 	"gpudbg/wave"
 )
 

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"testing"
 
-	"gpudbg/internal/corefile"
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/store/corefile"
 	"gpudbg/wave"
 )
 

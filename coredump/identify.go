@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 
-	"gpudbg/internal/corefile"
-	"gpudbg/internal/safefile"
-	"gpudbg/internal/unpack"
+	"gpudbg/internal/store/corefile"
+	"gpudbg/internal/store/safefile"
+	"gpudbg/internal/store/unpack"
 )
 
 // maxPackedHead bounds how much of a compressed file is unpacked to find its notes.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"gpudbg/elfwriter"
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/ranges"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/base/ranges"
+	"gpudbg/internal/base/terminal"
 	"gpudbg/trap"
 	"gpudbg/wave"
 )

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/ranges"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/base/ranges"
 	"gpudbg/wave"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/ranges"
-	"gpudbg/internal/sparse"
+	"gpudbg/internal/base/ranges"
+	"gpudbg/internal/store/sparse"
 	"gpudbg/wave"
 )
 

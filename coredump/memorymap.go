@@ -6,8 +6,8 @@ import (
 	"sort"
 	"strings"
 
-	"gpudbg/internal/corefile"
-	"gpudbg/internal/ranges"
+	"gpudbg/internal/base/ranges"
+	"gpudbg/internal/store/corefile"
 	"gpudbg/wave"
 )
 

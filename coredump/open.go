@@ -9,8 +9,8 @@ import (
 	"io"
 	"strings"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/corefile"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/store/corefile"
 	"gpudbg/trap"
 	"gpudbg/wave"
 )

@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"gpudbg/coredump"
-	"gpudbg/internal/corefile"
-	"gpudbg/internal/testenv"
-	"gpudbg/internal/testenv/testcore"
+	"gpudbg/internal/dev/testcore"
+	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/store/corefile"
 	"gpudbg/wave"
 )
 

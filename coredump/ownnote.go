@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"gpudbg/elfwriter"
-	"gpudbg/internal/corefile"
+	"gpudbg/internal/store/corefile"
 	"gpudbg/wave"
 )
 

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/corefile"
-	"gpudbg/internal/ranges"
-	"gpudbg/internal/safefile"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/base/ranges"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/store/corefile"
+	"gpudbg/internal/store/safefile"
 	"gpudbg/wave"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"gpudbg/elfwriter"
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/ranges"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/base/ranges"
 	"gpudbg/wave"
 )
 

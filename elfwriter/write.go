@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"io"
 
-	"gpudbg/internal/sparse"
+	"gpudbg/internal/store/sparse"
 )
 
 const bufferSize = 1 << 20

@@ -15,8 +15,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"gpudbg/internal/corefile"
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/store/corefile"
 )
 
 func writeFile(t *testing.T, core *Core) string {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/testenv"
 )
 
 func run(t *testing.T, dir, program string, args ...string) string {

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/wave"
 )
 

@@ -8,10 +8,10 @@ import (
 	"context"
 	"os"
 
+	"gpudbg/internal/debug/screen"
+	"gpudbg/internal/debug/shell"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
-	"gpudbg/internal/screen"
-	"gpudbg/internal/shell"
-	"gpudbg/internal/symbols"
 	"gpudbg/wave"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/creack/pty"
 
-	"gpudbg/internal/shell/shelltest"
+	"gpudbg/internal/dev/shelltest"
 	"gpudbg/tui"
 )
 

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/collect"
-	"gpudbg/internal/rank"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/job/rank"
+	"gpudbg/internal/store/collect"
 	"gpudbg/wave"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/doctor"
-	"gpudbg/internal/safefile"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/store/safefile"
+	"gpudbg/internal/watch/doctor"
 	"gpudbg/wave"
 )
 

@@ -6,11 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpudbg/coredump"
-	"gpudbg/internal/cli"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
-	"gpudbg/internal/gpulog"
-	"gpudbg/internal/report"
-	"gpudbg/internal/symbols"
+	"gpudbg/internal/diagnose/report"
+	"gpudbg/internal/job/gpulog"
 	"gpudbg/wave"
 )
 

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/extract"
-	"gpudbg/internal/output"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/store/extract"
+	"gpudbg/internal/store/output"
 )
 
 type extractFlags struct {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/shell"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/debug/shell"
 )
 
 func inspectCommand() *cobra.Command {

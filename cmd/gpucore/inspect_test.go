@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/testenv"
 )
 
 // TestInspectGuide runs the session in docs/inspect.md.

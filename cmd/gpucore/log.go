@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/gpulog"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/job/gpulog"
 )
 
 func logCommand() *cobra.Command {

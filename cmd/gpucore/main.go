@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
+	"gpudbg/internal/base/cli"
 )
 
 func main() { os.Exit(cli.Run(rootCommand())) }

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpudbg/coredump"
-	"gpudbg/internal/cli"
-	"gpudbg/internal/symbols"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/trap"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/testenv"
 )
 
 // TestWavesAgreeWithAMDsLibrary holds `waves --json` against the answers that librocm-dbgapi gave.

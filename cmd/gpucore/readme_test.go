@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/testenv"
 )
 
 func TestReadmeShowsRealOutput(t *testing.T) {

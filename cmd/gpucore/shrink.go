@@ -5,12 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/gpulog"
-	"gpudbg/internal/output"
-	"gpudbg/internal/ranges"
-	"gpudbg/internal/shrink"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/base/ranges"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/job/gpulog"
+	"gpudbg/internal/store/output"
+	"gpudbg/internal/store/shrink"
 	"gpudbg/wave"
 )
 

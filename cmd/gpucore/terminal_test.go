@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"gpudbg/internal/testenv"
-	"gpudbg/internal/tmux"
+	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/dev/tmux"
 )
 
 // user is someone at a real terminal.

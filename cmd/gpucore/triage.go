@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/safefile"
-	"gpudbg/internal/terminal"
-	"gpudbg/internal/triage"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/job/triage"
+	"gpudbg/internal/store/safefile"
 )
 
 const defaultParts = "triage-parts"

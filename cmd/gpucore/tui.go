@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/screen"
-	"gpudbg/internal/shell"
+	"gpudbg/internal/debug/screen"
+	"gpudbg/internal/debug/shell"
 )
 
 func tuiCommand() *cobra.Command {

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/terminal"
-	"gpudbg/internal/wavelist"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/wavelist"
 )
 
 func wavesCommand() *cobra.Command {

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/liveshell"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/debug/liveshell"
 )
 
 func addDebugFlags(cmd *cobra.Command, options *liveshell.Options) {

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/testenv"
 )
 
 // debugLine is a command line that runs the commands in batch mode.

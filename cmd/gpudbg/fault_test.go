@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"gpudbg/coredump"
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/sim"
-	"gpudbg/internal/testenv"
 	"gpudbg/wave"
 )
 

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/output"
-	"gpudbg/internal/procfs"
-	"gpudbg/internal/shrink"
-	"gpudbg/internal/symbols"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/store/output"
+	"gpudbg/internal/store/shrink"
 )
 
 func addSymbolFlags(cmd *cobra.Command, options *symbols.Options) {

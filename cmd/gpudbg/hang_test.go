@@ -11,10 +11,10 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"gpudbg/internal/procfs"
-	"gpudbg/internal/ps"
-	"gpudbg/internal/sample"
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/amd/live/sample"
+	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/watch/ps"
 	"gpudbg/wave"
 )
 

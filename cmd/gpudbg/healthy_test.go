@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"gpudbg/internal/kfd"
-	"gpudbg/internal/procfs"
+	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/sim"
 )
 

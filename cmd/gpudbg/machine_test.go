@@ -12,10 +12,10 @@ import (
 	"syscall"
 	"testing"
 
-	"gpudbg/internal/rig"
+	"gpudbg/internal/amd/live/undo"
+	"gpudbg/internal/dev/rig"
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/sim"
-	"gpudbg/internal/testenv"
-	"gpudbg/internal/undo"
 	"gpudbg/wave"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/testenv"
 )
 
 // TestManual runs the manual's examples, with $PID a hanging process. Numbers, the host, the

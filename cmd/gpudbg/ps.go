@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/ps"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/watch/ps"
 )
 
 func psCommand() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/listen"
-	"gpudbg/internal/procfs"
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/watch/listen"
 )
 
 func rescueCommand() *cobra.Command {

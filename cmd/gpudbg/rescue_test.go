@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"gpudbg/internal/procfs"
+	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/sim"
 )
 

@@ -7,14 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/listen"
-	"gpudbg/internal/procfs"
-	"gpudbg/internal/safefile"
-	"gpudbg/internal/sample"
-	"gpudbg/internal/shrink"
-	"gpudbg/internal/symbols"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/amd/live/sample"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/store/safefile"
+	"gpudbg/internal/store/shrink"
+	"gpudbg/internal/watch/listen"
 )
 
 func sampleCommand() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"gpudbg/internal/kfd"
-	"gpudbg/internal/undo"
+	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/amd/live/undo"
 )
 
 // TestScripts runs testdata/*.txtar against the built programs.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/listen"
-	"gpudbg/internal/safefile"
-	"gpudbg/internal/selftest"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/store/safefile"
+	"gpudbg/internal/watch/listen"
+	"gpudbg/internal/watch/selftest"
 )
 
 func selftestCommand() *cobra.Command {

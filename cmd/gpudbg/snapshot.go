@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/listen"
-	"gpudbg/internal/output"
-	"gpudbg/internal/procfs"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/store/output"
+	"gpudbg/internal/watch/listen"
 )
 
 func snapshotCommand() *cobra.Command {

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"gpudbg/internal/kfd"
-	"gpudbg/internal/procfs"
+	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/sim"
-	"gpudbg/internal/testenv"
 )
 
 // session is a debugger that gets its commands one by one, so that things can happen between them.

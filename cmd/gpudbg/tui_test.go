@@ -5,8 +5,8 @@ import (
 	"os/exec"
 	"testing"
 
-	"gpudbg/internal/testenv"
-	"gpudbg/internal/tmux"
+	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/dev/tmux"
 )
 
 // TestTUIDrivesAProcess debugs a simulated program with keys alone, in a real terminal.

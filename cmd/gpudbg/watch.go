@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/listen"
-	"gpudbg/internal/tracer"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/host/tracer"
+	"gpudbg/internal/watch/listen"
 )
 
 func watchCommand() *cobra.Command {

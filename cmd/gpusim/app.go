@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
+	"gpudbg/internal/base/cli"
 	"gpudbg/internal/sim/app"
 	"gpudbg/internal/sim/gpu"
 	"gpudbg/wave"

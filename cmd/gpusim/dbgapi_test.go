@@ -12,8 +12,8 @@ import (
 
 	"gpudbg/coredump"
 	"gpudbg/fixtures/kernels"
-	"gpudbg/internal/sim/dbgapi"
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/dbgapi"
+	"gpudbg/internal/dev/testenv"
 )
 
 // peer runs AMD's library against the simulator.

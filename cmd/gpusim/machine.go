@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/cli"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/base/cli"
 	"gpudbg/internal/sim"
 	"gpudbg/internal/sim/gpu"
 	"gpudbg/wave"

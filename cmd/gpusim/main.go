@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpudbg/internal/cli"
+	"gpudbg/internal/base/cli"
 	"gpudbg/internal/sim"
 )
 

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/sim/app"
-	"gpudbg/internal/testenv"
 )
 
 // simulate runs a command under gpusim, and returns its output, the trace and the exit code.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/testenv"
 )
 
 // simulator returns the built program, if it can run here.

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"gpudbg/internal/replay"
+	"gpudbg/internal/amd/replay"
 	"gpudbg/wave"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"gpudbg/internal/symbols"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 

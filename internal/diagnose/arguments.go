@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"gpudbg/internal/symbols"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"gpudbg/internal/replay"
+	"gpudbg/internal/amd/replay"
 	"gpudbg/wave"
 )
 

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"gpudbg/internal/finding"
-	"gpudbg/internal/symbols"
-	"gpudbg/internal/unwind"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/debuginfo/unwind"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 

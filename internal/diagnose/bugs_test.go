@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/diagnose"
-	"gpudbg/internal/report"
-	"gpudbg/internal/symbols"
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/diagnose/report"
 	"gpudbg/wave"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/wave"
 )
 

@@ -3,9 +3,9 @@ package diagnose
 import (
 	"slices"
 
-	"gpudbg/internal/isa"
-	"gpudbg/internal/replay"
-	"gpudbg/internal/symbols"
+	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/amd/replay"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 

@@ -12,10 +12,10 @@ import (
 	"testing"
 
 	"gpudbg/coredump"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/diagnose"
-	"gpudbg/internal/gpulog"
-	"gpudbg/internal/symbols"
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/job/gpulog"
 	"gpudbg/wave"
 )
 

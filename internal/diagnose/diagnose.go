@@ -10,9 +10,9 @@ import (
 	"fmt"
 	"slices"
 
-	"gpudbg/internal/isa"
-	"gpudbg/internal/replay"
-	"gpudbg/internal/symbols"
+	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/amd/replay"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/diagnose"
-	"gpudbg/internal/report"
-	"gpudbg/internal/symbols"
-	"gpudbg/internal/testenv"
+	"gpudbg/internal/diagnose/report"
 )
 
 var update = flag.Bool("update", false, "rewrite the screens in docs/case-studies.md")

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"gpudbg/internal/finding"
-	"gpudbg/internal/terminal"
-	"gpudbg/internal/unwind"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debuginfo/unwind"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"gpudbg/internal/finding"
-	"gpudbg/internal/unwind"
+	"gpudbg/internal/debuginfo/unwind"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 

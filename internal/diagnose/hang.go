@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"gpudbg/internal/finding"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 

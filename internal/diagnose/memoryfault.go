@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"gpudbg/internal/replay"
-	"gpudbg/internal/terminal"
-	"gpudbg/internal/unwind"
+	"gpudbg/internal/amd/replay"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/wave"
 )
 

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
-	"gpudbg/internal/gpulog"
-	"gpudbg/internal/symbols"
+	"gpudbg/internal/job/gpulog"
 	"gpudbg/wave"
 )
 

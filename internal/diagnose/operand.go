@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strconv"
 
-	"gpudbg/internal/replay"
-	"gpudbg/internal/symbols"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/amd/replay"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 

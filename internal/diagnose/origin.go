@@ -3,8 +3,8 @@ package diagnose
 import (
 	"fmt"
 
-	"gpudbg/internal/replay"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/amd/replay"
+	"gpudbg/internal/base/terminal"
 	"gpudbg/wave"
 )
 

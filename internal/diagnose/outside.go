@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"gpudbg/coredump"
-	"gpudbg/internal/gpulog"
+	"gpudbg/internal/job/gpulog"
 	"gpudbg/wave"
 )
 

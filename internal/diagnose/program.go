@@ -1,9 +1,9 @@
 package diagnose
 
 import (
-	"gpudbg/internal/isa"
-	"gpudbg/internal/replay"
-	"gpudbg/internal/symbols"
+	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/amd/replay"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sort"
 
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/base/terminal"
 	"gpudbg/wave"
 )
 

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"testing"
 
-	"gpudbg/internal/interp"
-	"gpudbg/internal/isa"
-	"gpudbg/internal/symbols"
+	"gpudbg/internal/amd/interp"
+	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 

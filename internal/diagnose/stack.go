@@ -3,8 +3,8 @@ package diagnose
 import (
 	"strings"
 
-	"gpudbg/internal/symbols"
-	"gpudbg/internal/unwind"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/wave"
 )
 

@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"gpudbg/internal/isa"
-	"gpudbg/internal/replay"
+	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/amd/replay"
 	"gpudbg/wave"
 )
 

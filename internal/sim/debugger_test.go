@@ -20,12 +20,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/sim"
 	"gpudbg/internal/sim/driver"
 	"gpudbg/internal/sim/gpu"
-	"gpudbg/internal/testenv"
 	"gpudbg/trap"
 	"gpudbg/wave"
 )

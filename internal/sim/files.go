@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/sim/driver"
 	"gpudbg/wave"
 )

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/trap"
 	"gpudbg/wave"
 )

@@ -11,10 +11,10 @@ import (
 	"strconv"
 	"strings"
 
-	"gpudbg/internal/cli"
-	"gpudbg/internal/safefile"
+	"gpudbg/internal/base/cli"
+	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/sim/codeobject"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/store/safefile"
 	"gpudbg/wave"
 )
 

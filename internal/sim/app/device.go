@@ -19,7 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/sim/link"
 )
 

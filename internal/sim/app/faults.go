@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/kfd"
-	"gpudbg/internal/terminal"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/base/terminal"
 	"gpudbg/wave"
 )
 

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpudbg/coredump"
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/cli"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/base/cli"
 	"gpudbg/internal/sim/gpu"
 	"gpudbg/internal/sim/link"
 	"gpudbg/wave"

@@ -5,7 +5,7 @@ package app
 import (
 	"fmt"
 
-	"gpudbg/internal/amdgpu"
+	"gpudbg/internal/amd/amdgpu"
 	"gpudbg/internal/sim/codeobject"
 	"gpudbg/internal/sim/gpu"
 	"gpudbg/internal/sim/link"

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"time"
 
-	"gpudbg/internal/amdgpu"
+	"gpudbg/internal/amd/amdgpu"
 	"gpudbg/internal/sim/gpu"
 )
 

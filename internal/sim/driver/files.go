@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"gpudbg/internal/amdgpu"
+	"gpudbg/internal/amd/amdgpu"
 	"gpudbg/wave"
 )
 

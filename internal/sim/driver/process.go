@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/sim/gpu"
 	"gpudbg/internal/sim/link"
 	"gpudbg/wave"

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/sim/link"
 	"gpudbg/wave"
 )

@@ -3,9 +3,9 @@ package gpu
 import (
 	"fmt"
 
-	"gpudbg/internal/interp"
-	"gpudbg/internal/isa"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/interp"
+	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/wave"
 )
 

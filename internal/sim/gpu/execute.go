@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"gpudbg/internal/interp"
-	"gpudbg/internal/isa"
+	"gpudbg/internal/amd/interp"
+	"gpudbg/internal/amd/isa"
 	"gpudbg/wave"
 )
 

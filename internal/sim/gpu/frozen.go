@@ -1,8 +1,8 @@
 package gpu
 
 import (
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/sim/link"
 	"gpudbg/wave"
 )

@@ -1,9 +1,9 @@
 package gpu
 
 import (
-	"gpudbg/internal/interp"
-	"gpudbg/internal/isa"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/interp"
+	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/wave"
 )
 

@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	"gpudbg/internal/interp"
-	"gpudbg/internal/isa"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/interp"
+	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/sim/link"
 	"gpudbg/wave"
 )

@@ -9,8 +9,8 @@ package gpu
 import (
 	"fmt"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/wave"
 )
 

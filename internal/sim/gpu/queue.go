@@ -4,10 +4,10 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/interp"
-	"gpudbg/internal/isa"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/amd/interp"
+	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/sim/link"
 	"gpudbg/wave"
 )

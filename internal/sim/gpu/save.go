@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"gpudbg/internal/interp"
-	"gpudbg/internal/isa"
+	"gpudbg/internal/amd/interp"
+	"gpudbg/internal/amd/isa"
 	"gpudbg/internal/sim/link"
 	"gpudbg/wave"
 )

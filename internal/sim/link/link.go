@@ -4,8 +4,8 @@
 package link
 
 import (
-	"gpudbg/internal/amdgpu"
-	"gpudbg/internal/kfd"
+	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/wave"
 )
 

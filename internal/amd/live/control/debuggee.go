@@ -1,0 +1,279 @@
+// Package control runs one live GPU process under a debugger's orders: breakpoints,
+// watchpoints, steps and changes of state. It prints nothing and parses no commands.
+//
+// The whole GPU side stops together: between two runs the queues stay suspended.
+// The program's host threads run on, until they wait for the GPU.
+package control
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"gpudbg/coredump"
+	"gpudbg/internal/amd/live"
+	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/host/tracer"
+	"gpudbg/internal/watch/listen"
+	"gpudbg/wave"
+)
+
+// ErrNotRunning is the answer to what needs a process while there is none.
+var ErrNotRunning = errors.New("the program is not being run")
+
+// Options says where symbols are, and where a launched program reads and writes.
+type Options struct {
+	Symbols symbols.Options
+	// Stdio replaces the standard input, output and error where it is not nil.
+	Stdio [3]*os.File
+	// Warn is told of what went wrong without stopping the work.
+	Warn func(message string)
+}
+
+// Debugger keeps breakpoints from one process to the next. It belongs to one goroutine at a time.
+type Debugger struct {
+	options     Options
+	device      *kfd.Device
+	precise     bool
+	breakpoints []*Breakpoint
+	lastNumber  Number
+	// debuggee is nil while there is no process.
+	*debuggee
+}
+
+// debuggee is what lasts as long as a process does.
+type debuggee struct {
+	pid      procfs.PID
+	launched bool
+	tracer   *tracer.Tracer
+	host     *host
+	// hadRuntime is true once the ROCm runtime has been seen in it.
+	hadRuntime bool
+	// space is what an exec starts afresh.
+	*space
+}
+
+type space struct {
+	process *live.Process
+	// table is that of the present suspension, or nil.
+	table *symbols.Table
+	// code has the symbols of the code objects as last listed, and objects those that have been searched.
+	code    *symbols.Table
+	objects map[objectKey]bool
+	planted map[wave.Address]bool
+	waves   map[wave.ID]*waveState
+	// slots holds the copies of instructions that waves are executing.
+	slots map[slotKey]wave.Range
+	// faultShown is true once the exceptions that are owed have been reported.
+	faultShown bool
+	// passed has the exceptions that the user has passed on.
+	passed kfd.Exceptions
+	// ranPrecisely says that precise memory was on when the waves last ran.
+	ranPrecisely bool
+}
+
+// New returns a debugger without a process. It fails where there is no driver to debug with.
+func New(options Options) (*Debugger, error) {
+	device, err := kfd.Open()
+	if err != nil {
+		return nil, err
+	}
+	if options.Symbols.Cache == nil {
+		options.Symbols.Cache = symbols.NewCache(0)
+	}
+	return &Debugger{options: options, device: device}, nil
+}
+
+// PID returns the process's id, or 0 if there is none.
+func (d *Debugger) PID() procfs.PID {
+	if d.debuggee == nil {
+		return 0
+	}
+	return d.pid
+}
+
+// Table returns the stopped process's snapshot with its symbols, or nil.
+func (d *Debugger) Table() *symbols.Table {
+	if d.debuggee == nil {
+		return nil
+	}
+	return d.table
+}
+
+// Origin returns what is known of the process and its fault beyond the waves.
+func (d *Debugger) Origin() coredump.Origin {
+	if d.debuggee == nil {
+		return coredump.Origin{}
+	}
+	origin := d.process.Origin()
+	origin.PreciseMemory = origin.PreciseMemory && d.ranPrecisely
+	return origin
+}
+
+// Image returns the stopped process in the raw, and where to find its files.
+func (d *Debugger) Image() (*coredump.Image, symbols.Options, error) {
+	if d.Table() == nil {
+		return nil, symbols.Options{}, ErrNotRunning
+	}
+	image, err := d.process.Image()
+	if err == nil {
+		image.Origin.PreciseMemory = d.Origin().PreciseMemory
+	}
+	return image, d.symbolOptions(), err
+}
+
+func (d *Debugger) symbolOptions() symbols.Options {
+	return listen.SymbolsFor(d.pid, d.options.Symbols)
+}
+
+func (d *Debugger) begin(launched bool) {
+	h := newHost(func(t *tracer.Tracer, pid procfs.PID, fresh bool) (*live.Process, error) {
+		return live.Attach(t, d.device, pid, live.Options{Fresh: fresh, Warn: d.options.Warn, RuntimeChanged: d.runtimeChanged})
+	})
+	d.debuggee = &debuggee{launched: launched, tracer: h.tracer, host: h}
+}
+
+func (d *Debugger) enter(process *live.Process) error {
+	if d.space != nil {
+		_ = d.process.Detach() // its address space has gone, which leaves only the undo record
+		d.process.Close()
+	}
+	d.pid = process.PID
+	d.space = &space{process: process, objects: map[objectKey]bool{}, planted: map[wave.Address]bool{}, waves: map[wave.ID]*waveState{}, slots: map[slotKey]wave.Range{}}
+	d.forgetAddresses()
+	if d.hadRuntime = d.hadRuntime || process.RuntimeUp(); d.precise {
+		return process.SetPreciseMemory(true)
+	}
+	return nil
+}
+
+// runtimeChanged runs while the runtime's thread waits, before it can load anything.
+func (d *Debugger) runtimeChanged(_ *live.Process, up bool) {
+	if d.hadRuntime = true; !up {
+		// The loader drops its code without a word, and the next runtime may use the same addresses.
+		clear(d.objects)
+		clear(d.waves)
+		d.forgetAddresses()
+	}
+	if err := errors.Join(d.plant(), d.hearOfLoads()); err != nil {
+		d.options.Warn(fmt.Sprintf("breakpoints will not be set in code that is loaded from now on: %v", err))
+	}
+}
+
+// Launch starts a program. Its GPU work does not start before Continue.
+func (d *Debugger) Launch(argv []string) error {
+	d.begin(true)
+	// Its own group keeps the terminal's Ctrl-C from it.
+	pid, err := d.tracer.Launch(tracer.Program{Argv: argv, Scope: tracer.Tree, OwnGroup: true, Stdio: d.options.Stdio})
+	if err != nil {
+		d.end()
+		return err
+	}
+	started := d.host.take().started
+	if d.pid, err = pid, started.err; err == nil {
+		err = d.enter(started.process)
+	}
+	if err != nil {
+		return errors.Join(err, d.Kill())
+	}
+	return nil
+}
+
+// Attach takes a running process, and stops its GPU work.
+func (d *Debugger) Attach(pid procfs.PID) (Stop, error) {
+	d.begin(false)
+	process, err := d.host.seize(pid)
+	if err == nil {
+		err = d.enter(process)
+	}
+	if err == nil {
+		err = d.halt()
+	}
+	if err != nil {
+		return Stop{}, errors.Join(err, d.Detach())
+	}
+	stop, faulted := d.nextFault()
+	if !faulted {
+		stop = Stop{Cause: Interrupted}
+	}
+	return d.present(stop), nil
+}
+
+// Detach takes back all changes and lets the process go on. A fault that it has had is passed on.
+func (d *Debugger) Detach() error {
+	if d.debuggee == nil {
+		return nil
+	}
+	var err error
+	if d.host.stopHolding(); d.space != nil {
+		err = errors.Join(d.dropWatches(), d.process.Detach())
+		d.host.awaitLateTraps(d.pid)
+	}
+	if pid := d.pid; d.launched && !d.host.hasEnded() {
+		defer func() { go unix.Wait4(int(pid), nil, 0, nil) }() //nolint:errcheck // It only keeps a zombie from staying.
+	}
+	d.end()
+	return err
+}
+
+// Kill ends the process, and if we launched it, its process group.
+func (d *Debugger) Kill() error {
+	if d.debuggee == nil {
+		return ErrNotRunning
+	}
+	// It may have ended long ago, at the prompt, and its id be another's by now.
+	if !d.host.hasEnded() {
+		if d.launched {
+			_ = unix.Kill(-int(d.pid), unix.SIGKILL) // it may have left the group
+		}
+		if err := unix.Kill(int(d.pid), unix.SIGKILL); err != nil && !errors.Is(err, unix.ESRCH) {
+			return os.NewSyscallError("kill", err)
+		}
+		<-d.host.ended
+	}
+	d.bury()
+	return nil
+}
+
+// Close kills a program that we launched, and detaches from any other.
+func (d *Debugger) Close() error {
+	if d.debuggee != nil && d.launched {
+		return d.Kill()
+	}
+	return d.Detach()
+}
+
+// bury clears up after a process that has ended.
+func (d *Debugger) bury() {
+	if d.space != nil {
+		_ = d.process.Detach() // only its undo record is left
+	}
+	d.end()
+}
+
+func (d *Debugger) end() {
+	d.tracer.Close()
+	if d.space != nil {
+		d.process.Close()
+	}
+	d.debuggee = nil
+	d.forgetAddresses()
+}
+
+// SetPreciseMemory makes waves wait for each access, in this process and later ones.
+func (d *Debugger) SetPreciseMemory(on bool) error {
+	if d.debuggee != nil {
+		if err := d.process.SetPreciseMemory(on); err != nil {
+			return err
+		}
+	}
+	d.precise = on
+	return nil
+}
+
+// PreciseMemory reports the setting.
+func (d *Debugger) PreciseMemory() bool { return d.precise }

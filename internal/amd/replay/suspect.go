@@ -1,0 +1,187 @@
+package replay
+
+import (
+	"gpudbg/internal/amd/interp"
+	"gpudbg/internal/amd/isa"
+	"gpudbg/wave"
+)
+
+const pageSize = 4096
+
+// Suspect is one execution of a memory instruction, with each lane's address judged.
+type Suspect struct {
+	PC          wave.Address
+	Instruction *isa.Instruction
+	// Returns lists the return addresses of the calls that led to it, innermost first.
+	Returns []wave.Address
+	// Size is the bytes that each lane touches. Scalar is true for an access by the whole wave.
+	Size   int
+	Scalar bool
+	// Lanes took part, or may have. The other masks are among them.
+	Lanes wave.LaneMask
+	// Active is the exec mask, which differs from Lanes for a scalar access. It is 0 if unknown.
+	Active wave.LaneMask
+	// Invalid, Undecided and Plausible are the lanes whose address is that.
+	Invalid, Undecided, Plausible wave.LaneMask
+	// Lost lanes have an unknown address, and Maybe lanes may have been inactive.
+	Lost, Maybe wave.LaneMask
+	// Local and Private lanes reach LDS and scratch, where Address is an offset.
+	Local, Private wave.LaneMask
+	// Straddling lanes begin in a valid page and end in one that is not.
+	Straddling wave.LaneMask
+	// Address is each lane's, or the first bad byte of an access that only ends in a bad page.
+	Address [64]wave.Address
+
+	approximate bool
+}
+
+// Cleared reports whether every lane's access is known to be valid.
+func (s *Suspect) Cleared() bool { return s.Invalid|s.Undecided|s.Plausible|s.Lost == 0 }
+
+// Culprits returns the lanes that most likely faulted.
+func (s *Suspect) Culprits() wave.LaneMask {
+	if lanes := s.Invalid | s.Undecided; lanes != 0 {
+		return lanes
+	}
+	if s.Plausible != 0 {
+		return s.Plausible
+	}
+	return 0
+}
+
+// First returns the address of the first culprit.
+func (s *Suspect) First() (lane int, addr wave.Address, ok bool) {
+	for lane := range s.Culprits().All() {
+		return lane, s.Address[lane], true
+	}
+	return 0, 0, false
+}
+
+// Decided reports whether some lanes are known to have faulted, and the rest not to.
+func (s *Suspect) Decided() bool {
+	return s.Invalid != 0 && s.Undecided|s.Plausible|s.Lost|s.Invalid&s.Maybe == 0
+}
+
+// keepOnly settles that of the lanes that may have taken part, just these did.
+func (s *Suspect) keepOnly(lanes wave.LaneMask) {
+	for _, mask := range []*wave.LaneMask{&s.Lanes, &s.Invalid, &s.Undecided, &s.Plausible, &s.Lost, &s.Local, &s.Private} {
+		*mask &= lanes
+	}
+	s.Maybe = 0
+}
+
+// suspicion ranks suspects: the higher, the more likely guilty.
+func (s *Suspect) suspicion() int {
+	for rank, lanes := range [...]wave.LaneMask{s.Invalid &^ s.Maybe, s.Invalid, s.Undecided, s.Lost, s.Plausible} {
+		if lanes != 0 {
+			return 5 - rank
+		}
+	}
+	return 0
+}
+
+// sameFault reports whether two suspects blame the same lanes and addresses.
+func (s *Suspect) sameFault(other *Suspect) bool {
+	if s.PC != other.PC || s.Culprits() != other.Culprits() {
+		return false
+	}
+	for lane := range s.Culprits().All() {
+		if s.Address[lane] != other.Address[lane] {
+			return false
+		}
+	}
+	return true
+}
+
+// mostSuspect returns the first of the suspects with the highest rank.
+func mostSuspect(suspects []*Suspect) *Suspect {
+	var best *Suspect
+	for _, s := range suspects {
+		if best == nil || s.suspicion() > best.suspicion() {
+			best = s
+		}
+	}
+	return best
+}
+
+// court judges accesses, and remembers the pages that it has seen.
+type court struct {
+	subject *Subject
+	pages   map[judged]Validity
+}
+
+type judged struct {
+	page wave.Address
+	kind isa.AccessKind
+}
+
+func (c *court) page(addr wave.Address, kind isa.AccessKind) Validity {
+	const remembered = 1 << 16
+	key := judged{addr &^ (pageSize - 1), kind}
+	validity, ok := c.pages[key]
+	if !ok {
+		validity = c.subject.Judge(key.page, kind)
+		if len(c.pages) < remembered {
+			c.pages[key] = validity
+		}
+	}
+	return validity
+}
+
+// judge fills in s from an access. reached holds pages that are known to have been reached before.
+func (c *court) judge(s *Suspect, a *interp.Access, reached map[judged]bool) {
+	*s = Suspect{
+		PC: a.PC, Instruction: a.Instruction, Size: a.Size, Scalar: a.Scalar, Lanes: a.Lanes, Maybe: a.Maybe,
+		Lost: a.UnknownAddress, Local: a.Local, Private: a.Private, Address: a.Address, approximate: a.Approximate != 0,
+	}
+	w := c.subject.Wave
+	// LDS has no pages. An offset out of range raises the other exception, if any.
+	localCanFault := w.Reasons().Has(wave.StopAddressError)
+	if !localCanFault {
+		s.Lost &^= a.Local
+	}
+	lastPage, lastValidity := wave.Address(1), Valid
+	global := func(addr wave.Address) Validity {
+		if page := addr &^ (pageSize - 1); page != lastPage {
+			lastPage, lastValidity = page, c.page(page, a.Kind)
+			if lastValidity != Valid && lastValidity != Invalid && reached[judged{page, a.Kind}] {
+				lastValidity = Valid
+			}
+		}
+		if lastValidity != Valid && c.subject.isLaunchData(addr) {
+			return Valid
+		}
+		return lastValidity
+	}
+	for lane := range (a.Lanes &^ a.UnknownAddress).All() {
+		addr, validity := a.Address[lane], Valid
+		last := addr + wave.Address(max(a.Size, 1)-1)
+		switch {
+		case a.Local.Has(lane):
+			if localCanFault && last >= wave.Address(w.Workgroup.LocalSize) {
+				validity = Undecided
+			}
+		case a.Private.Has(lane):
+			if d := c.subject.Dispatch; d == nil {
+				validity = Plausible
+			} else if last >= wave.Address(d.PrivateSegmentSize) {
+				validity = Undecided
+			}
+		default:
+			if validity = global(addr); validity == Valid && addr/pageSize != last/pageSize {
+				if validity = global(last); validity != Valid {
+					s.Address[lane] = last &^ (pageSize - 1)
+					s.Straddling |= 1 << lane
+				}
+			}
+		}
+		switch validity {
+		case Invalid:
+			s.Invalid |= 1 << lane
+		case Undecided:
+			s.Undecided |= 1 << lane
+		case Plausible:
+			s.Plausible |= 1 << lane
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package liveshell
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"gpudbg/internal/amd/live/control"
+	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/debug/shell"
+	"gpudbg/wave"
+)
+
+type breakpointJSON struct {
+	Number    control.Number           `json:"number"`
+	Type      string                   `json:"type"`
+	What      string                   `json:"what"`
+	Enabled   bool                     `json:"enabled"`
+	Addresses []wave.Address           `json:"addresses"`
+	Condition wave.Optional[string]    `json:"condition"`
+	Workgroup wave.Optional[wave.Dim3] `json:"workgroup"`
+	Wave      wave.Optional[wave.ID]   `json:"wave"`
+	Hits      int                      `json:"hits"`
+	Ignore    int                      `json:"ignore"`
+}
+
+// describe gives as the type the command that made it.
+func describe(b *control.Breakpoint) breakpointJSON {
+	d := breakpointJSON{
+		Number: b.Number, Type: "break", What: b.Location.String(), Enabled: !b.Disabled, Addresses: append([]wave.Address{}, b.Addresses()...),
+		Condition: wave.Optional[string]{Value: b.Condition, Known: b.Condition != ""}, Workgroup: b.Workgroup, Wave: b.Wave, Hits: b.Hits, Ignore: b.Ignore,
+	}
+	if b.Temporary {
+		d.Type = "tbreak"
+	}
+	if w := b.Watch; w != nil {
+		d.Type = map[kfd.WatchMode]string{kfd.WatchWrite: "watch", kfd.WatchRead: "rwatch", kfd.WatchAll: "awatch"}[w.Mode]
+		d.What, d.Addresses = w.Expression, []wave.Address{w.Start}
+	}
+	return d
+}
+
+func (l *Live) listBreakpoints(_ context.Context, c *shell.Call) error {
+	result, table := []breakpointJSON{}, shell.NewTable("Num", "Type", "Enabled", "Hits", "What", "Where", "Only")
+	for _, b := range l.debugger.Breakpoints() {
+		d, where := describe(b), "pending"
+		if b.Watch != nil {
+			where = b.Watch.String()
+		} else if len(d.Addresses) > 0 {
+			where = placeOf(c, d.Addresses)
+		}
+		var cells []shell.Cell
+		for _, text := range []string{fmt.Sprint(d.Number), d.Type, map[bool]string{true: "y", false: "n"}[d.Enabled], fmt.Sprint(d.Hits), d.What, where, limits(b)} {
+			cells = append(cells, shell.Cell{shell.Plain.Text(text)})
+		}
+		result = append(result, d)
+		table.Row(false, "", cells...)
+	}
+	if c.Result = result; len(result) == 0 {
+		c.Printf("No breakpoints or watchpoints.")
+		return nil
+	}
+	table.Print(c)
+	return nil
+}
+
+func limits(b *control.Breakpoint) string {
+	var parts []string
+	if b.Workgroup.Known {
+		parts = append(parts, "workgroup "+b.Workgroup.String())
+	}
+	if b.Wave.Known {
+		parts = append(parts, "wave "+b.Wave.String())
+	}
+	if b.Condition != "" {
+		parts = append(parts, "if "+b.Condition)
+	}
+	if b.Ignore > 0 {
+		parts = append(parts, fmt.Sprintf("after %d more hits", b.Ignore))
+	}
+	return strings.Join(parts, " ")
+}

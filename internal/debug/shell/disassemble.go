@@ -1,0 +1,224 @@
+package shell
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/wave"
+)
+
+func disassemblyCommands() []*Command {
+	return []*Command{
+		{Name: "disassemble", Aliases: []string{"disas"}, Group: Code, Usage: "[/MODIFIERS] [FUNCTION | ADDRESS | START,END | START,+BYTES]",
+			Needs: NeedsSnapshot, Run: disassemble, Complete: CompleteLocations,
+			Summary: "Show machine code, with its source lines between",
+			Help: `Alone, it shows the function of the frame in focus; at the prompt, only the part of a long one that is
+near the PC. "=>" marks the PC, "!!" the guilty instruction, and "B" a breakpoint. The modifiers are r (add the
+bytes), n (no source) and c (compact: offsets for addresses); gdb's s and m are the default.`},
+	}
+}
+
+// codeStyle is the modifiers of disassemble.
+type codeStyle struct{ raw, noSource, compact, named bool }
+
+type instructionJSON struct {
+	Address wave.Address `json:"address"`
+	Bytes   string       `json:"bytes"`
+	Text    string       `json:"text"`
+	placeJSON
+	Current bool `json:"current"`
+	Guilty  bool `json:"guilty"`
+}
+
+func disassemble(ctx context.Context, c *Call) error {
+	if strings.Trim(c.Format, "smrbnc") != "" {
+		return c.UsageError()
+	}
+	style := codeStyle{raw: strings.ContainsAny(c.Format, "rb"), noSource: strings.Contains(c.Format, "n"), compact: strings.Contains(c.Format, "c")}
+	r, function, err := c.codeRange()
+	if err != nil {
+		return err
+	}
+	list, err := c.instructions(ctx, r)
+	if len(list) == 0 {
+		return cmp.Or(err, errors.New("the range is empty"))
+	}
+	whole := len(list)
+	if c.Interactive && c.Args == "" {
+		list = c.nearFocus(list, style.compact)
+	}
+	switch style.named = function == nil; {
+	case style.compact:
+	case function != nil:
+		c.Print(Plain.Text("Code of "), functionSpan(function.Name), Plain.Text(":"))
+	default:
+		c.Printf("Code from %v to %v:", r.Start, r.End)
+	}
+	if printErr := c.printCode(ctx, list, style); printErr != nil {
+		return printErr
+	}
+	c.noteCut(whole, len(list), `"disassemble $pc" shows the whole function`)
+	return err
+}
+
+// nearFocus cuts a long function down to what is around the PC and the guilty instruction.
+func (v View) nearFocus(list []instruction, generous bool) []instruction {
+	margin := 40
+	if generous {
+		margin = 400
+	}
+	index := func(address wave.Address) int {
+		i, _ := slices.BinarySearchFunc(list, address, func(in instruction, a wave.Address) int { return cmp.Compare(in.address, a) })
+		return i
+	}
+	last := index(v.SelectedFrame().PC)
+	first := last
+	if verdict := v.Blame(); verdict != nil && verdict.FaultPC.Known {
+		if guilty := index(verdict.FaultPC.Value); guilty < first && first-guilty < 400 {
+			first = guilty
+		}
+	}
+	if len(list) <= 3*margin {
+		return list
+	}
+	return list[max(first-margin, 0):min(last+margin, len(list))]
+}
+
+// codeRange works out what the arguments of disassemble ask for.
+func (c *Call) codeRange() (wave.Range, *symbols.Function, error) {
+	if c.Args == "" {
+		if c.Wave == nil {
+			return wave.Range{}, nil, c.noWave()
+		}
+		frame := c.SelectedFrame()
+		if frame.Code == nil {
+			// Only the PC is known to start an instruction.
+			return wave.RangeOf(frame.SourcePC, 64), nil, nil
+		}
+		return frame.Code.Range, frame.Code, nil
+	}
+	if functions := c.Symbols.FunctionsNamed(strings.Trim(c.Args, `'"`)); len(functions) > 0 {
+		return functions[0].Range, functions[0], nil
+	}
+	from, to, ranged := strings.Cut(c.Args, ",")
+	_, start, err := c.address(from)
+	if err != nil {
+		return wave.Range{}, nil, err
+	}
+	if !ranged {
+		function := c.Symbols.FunctionAt(start)
+		if function == nil {
+			return wave.Range{}, nil, fmt.Errorf("no function holds %v: give a range, such as %v,+64", start, start)
+		}
+		return function.Range, function, nil
+	}
+	to, isLength := strings.CutPrefix(strings.TrimSpace(to), "+")
+	_, end, err := c.address(to)
+	if isLength {
+		return wave.RangeOf(start, uint64(end)), nil, err
+	}
+	return wave.Range{Start: start, End: end}, nil, err
+}
+
+func (v View) codeMarks() map[wave.Address]Mark {
+	marks := map[wave.Address]Mark{}
+	if v.Wave != nil {
+		marks[v.SelectedFrame().PC] |= Current
+	}
+	if verdict := v.guilt(); verdict != nil {
+		marks[verdict.FaultPC.Value] |= Guilty
+	}
+	for _, address := range v.Breakpoints {
+		marks[address] |= Breakpoint
+	}
+	return marks
+}
+
+func (c *Call) printCode(ctx context.Context, list []instruction, style codeStyle) error {
+	marks := c.codeMarks()
+	labelWidth := len(c.codeLabel(list[len(list)-1].address, style))
+	var shown symbols.Place
+	result := make([]instructionJSON, len(list))
+	for i, in := range list {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		chain := c.Symbols.Places(in.address)
+		place, _ := symbols.UserPlace(chain)
+		if !style.noSource && place.Line > 0 && (place.Line != shown.Line || place.File != shown.File) {
+			c.Line(c.sourceHeading(place))
+			shown = place
+		}
+		line := Line{Spans: gutter(marks[in.address]), Marks: marks[in.address], Link: "list *" + in.address.String()}
+		if !style.compact {
+			line.Add(Addr.Text(" " + in.address.String()))
+		}
+		line.Add(Faint.Textf(" %-*s ", labelWidth, c.codeLabel(in.address, style)))
+		if style.raw {
+			line.Add(Faint.Textf("% -24x ", in.bytes))
+		}
+		line.Add(highlightInstruction(in.text)...)
+		if in.branch.Known {
+			line.Add(Faint.Text("  → " + strings.Trim(c.codeLabel(in.branch.Value, c.branchStyle(in, style)), ":")))
+		}
+		c.Line(line)
+		result[i] = instructionJSON{in.address, hex.EncodeToString(in.bytes), in.text, placeOf(place), line.Marks&Current != 0, line.Marks&Guilty != 0}
+	}
+	c.Result = result
+	return nil
+}
+
+// branchStyle names the function of a branch's target if it is another.
+func (v View) branchStyle(in instruction, style codeStyle) codeStyle {
+	if v.Symbols.FunctionAt(in.branch.Value) != v.Symbols.FunctionAt(in.address) {
+		return codeStyle{named: true}
+	}
+	return style
+}
+
+// codeLabel says where an instruction is in its function, in decimal as gdb does.
+func (v View) codeLabel(address wave.Address, style codeStyle) string {
+	switch function := v.Symbols.FunctionAt(address); {
+	case function == nil && style.compact:
+		return address.String()
+	case function == nil:
+		return ""
+	case style.compact:
+		return fmt.Sprintf("+%d", address-function.Start)
+	case style.named:
+		return fmt.Sprintf("<%s+%d>:", symbols.Shorten(function.Name, 32), address-function.Start)
+	default:
+		return fmt.Sprintf("<+%d>:", address-function.Start)
+	}
+}
+
+func (v View) sourceHeading(place symbols.Place) Line {
+	line := Line{Spans: []Span{Path.Text(place.Position())}, Link: "list " + place.Position()}
+	if source, err := v.Symbols.Source(place.File); err == nil && place.Line <= len(source.Lines) && !source.Changed {
+		line.Add(spaces(2))
+		for _, span := range highlight(strings.TrimSpace(source.Lines[place.Line-1])) {
+			line.Add(Span{span.Text, Faint})
+		}
+	}
+	return line
+}
+
+// examineCode is x/i. It returns the address after the last instruction.
+func (c *Call) examineCode(ctx context.Context, at examinePosition) (wave.Address, error) {
+	list, err := c.instructions(ctx, wave.RangeOf(at.address, uint64(min(at.count*isa.MaxSize, maxCode))))
+	if len(list) >= at.count {
+		list, err = list[:at.count], nil
+	}
+	if len(list) == 0 {
+		return at.address, err
+	}
+	last := list[len(list)-1]
+	return last.address + wave.Address(len(last.bytes)), errors.Join(c.printCode(ctx, list, codeStyle{noSource: true, named: true}), err)
+}

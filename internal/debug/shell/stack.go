@@ -1,0 +1,233 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"gpudbg/internal/debuginfo/eval"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/debuginfo/unwind"
+	"gpudbg/internal/diagnose"
+	"gpudbg/wave"
+)
+
+func stackCommands() []*Command {
+	return []*Command{
+		{Name: "backtrace", Aliases: []string{"bt", "where", "info stack"}, Group: Focusing, Usage: "[full|brief] [N]", Needs: NeedsWave,
+			Run: backtrace, Complete: func(*Session) []string { return []string{"full", "brief"} },
+			Summary: "Show the calls that led the lane to where it stopped",
+			Help: `Inlined calls are frames too. "full" adds each frame's variables, and "brief" leaves out addresses and
+arguments. N keeps the innermost N frames, and -N the outermost. A memory fault arrives late, so the
+guilty instruction's calls follow where they differ.`},
+		{Name: "frame", Aliases: []string{"f"}, Group: Focusing, Usage: "[N]", Needs: NeedsWave, Run: selectFrame,
+			Summary: "Put a frame in focus, or say which is"},
+		{Name: "up", Group: Focusing, Usage: "[N]", Needs: NeedsWave, Repeat: RepeatLine, Run: moveFrame(1),
+			Summary: "Put the caller's frame in focus"},
+		{Name: "down", Group: Focusing, Usage: "[N]", Needs: NeedsWave, Repeat: RepeatLine, Run: moveFrame(-1),
+			Summary: "Put the callee's frame in focus"},
+		{Name: "info frame", Group: Focusing, Needs: NeedsWave, Run: infoFrame,
+			Summary: "Describe the frame in focus, and how it was found"},
+	}
+}
+
+type frameJSON struct {
+	Number int `json:"frame"`
+	placeJSON
+	PC      wave.Address   `json:"pc"`
+	Inlined bool           `json:"inlined"`
+	FoundBy unwind.Method  `json:"found_by"`
+	Locals  []variableJSON `json:"locals,omitempty"`
+}
+
+func describeFrame(number int, f unwind.Frame) frameJSON {
+	return frameJSON{Number: number, placeJSON: placeOf(f.Place), PC: f.PC, Inlined: f.Inlined, FoundBy: f.Method}
+}
+
+func (v View) frameLine(number int, f unwind.Frame, brief bool) Line {
+	line := Line{Spans: []Span{Faint.Textf("#%-2d ", number)}, Link: fmt.Sprintf("frame %d", number)}
+	if number == v.Frame {
+		line.Marks = Current
+	}
+	if brief {
+		line.Add(placeCell(f.Place, f.PC)...)
+		return line
+	}
+	if f.Level == 0 {
+		line.Add(Addr.Text(f.PC.String()), Plain.Text(" in "))
+	}
+	line.Add(functionSpan(f.Function), Plain.Text(" ("))
+	args, _ := eval.Scope{Table: v.Symbols, Wave: v.Wave, Lane: v.Lane, Frame: &f}.Args()
+	for i, arg := range args {
+		if i > 0 {
+			line.Add(Plain.Text(", "))
+		}
+		if arg.Value.Note == eval.LaunchNote {
+			arg.Name += "@entry" // as gdb says of a value that may have changed since
+		}
+		line.Add(Name.Text(arg.Name), Plain.Text("="), briefValue(arg))
+	}
+	line.Add(Plain.Text(")"))
+	if f.Position() != "" {
+		line.Add(Plain.Text(" at "), Path.Text(f.Position()))
+	}
+	return line
+}
+
+// briefValue keeps a frame to one line: "info args" says why a value is missing.
+func briefValue(v eval.Variable) Span {
+	if v.Err == nil && (v.Value.Type.Kind == symbols.Struct || v.Value.Type.Kind == symbols.Array) {
+		return Faint.Text("...")
+	}
+	if v.Err == nil {
+		if _, err := v.Value.Scalar(); err == nil {
+			return Plain.Text(v.Value.Text(eval.Natural))
+		}
+	}
+	return Faint.Text("?")
+}
+
+// printFrame shows the frame in focus and its source line.
+func (c *Call) printFrame() frameJSON {
+	frame := c.SelectedFrame()
+	c.Line(c.frameLine(c.Frame, frame, false))
+	c.PrintSourceLine(frame.Place)
+	if user := c.UserFrame(); user > c.Frame {
+		// Of the toolchain's code, what matters is where it was called.
+		caller := c.Stack().Frames[user]
+		c.Print(append([]Span{Faint.Textf("    called from #%d, ", user)}, placeCell(caller.Place, caller.PC)...)...)
+		c.PrintSourceLine(caller.Place)
+	}
+	return describeFrame(c.Frame, frame)
+}
+
+type backtraceJSON struct {
+	Frames    []frameJSON   `json:"frames"`
+	Truncated diagnose.Text `json:"truncated"`
+}
+
+func backtrace(ctx context.Context, c *Call) error {
+	trace := c.Stack()
+	first, end, style := 0, len(trace.Frames), ""
+	for word := range strings.FieldsSeq(c.Args) {
+		switch n, err := strconv.Atoi(word); {
+		case err == nil && n >= 0:
+			end = min(n, len(trace.Frames))
+		case err == nil:
+			first = max(len(trace.Frames)+n, 0)
+		case word == "full" || word == "-full" || word == "brief":
+			style = strings.TrimPrefix(word, "-")
+		default:
+			return c.UsageError()
+		}
+	}
+	result := backtraceJSON{[]frameJSON{}, diagnose.Text(trace.Truncated)}
+	for n := first; n < end; n++ {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		frame := trace.Frames[n]
+		c.Line(c.frameLine(n, frame, style == "brief"))
+		described := describeFrame(n, frame)
+		if style == "full" {
+			locals, _ := eval.Scope{Table: c.Symbols, Wave: c.Wave, Lane: c.Lane, Frame: &frame}.Locals()
+			described.Locals = c.printVariables(locals, eval.Natural, 8)
+		}
+		result.Frames = append(result.Frames, described)
+	}
+	switch {
+	case end < len(trace.Frames):
+		c.Print(Faint.Text("(More frames follow.)"))
+	case trace.Truncated != "":
+		c.Print(Notice.Text("Backtrace stopped: " + trace.Truncated))
+	}
+	c.printGuiltyCalls(trace, style == "brief")
+	c.Result = result
+	return nil
+}
+
+// printGuiltyCalls keeps the reader from taking the line where a late fault arrived for the guilty one.
+func (c *Call) printGuiltyCalls(trace unwind.Trace, brief bool) {
+	verdict := c.Blame()
+	if verdict == nil || !verdict.FaultPC.Known || verdict.FaultPC.Value == trace.Frames[0].SourcePC || len(verdict.CallStack) == 0 {
+		return
+	}
+	if brief {
+		c.Print(Faint.Textf("Guilty, earlier (%s):", verdict.Confidence))
+	} else {
+		c.Print(Plain.Textf("The guilty instruction (%s) ran earlier, at ", verdict.Confidence), Addr.Text(verdict.FaultPC.String()), Plain.Text(":"))
+	}
+	for _, frame := range verdict.CallStack {
+		place := symbols.Place{Function: string(frame.Function), File: string(frame.File), Line: int(frame.Line)}
+		line := Line{Spans: append([]Span{Bad.Text("!!  ")}, placeCell(place, frame.PC)...), Marks: Guilty}
+		if place.Position() != "" {
+			line.Link = "list " + place.Position()
+		}
+		c.Line(line)
+	}
+}
+
+func selectFrame(_ context.Context, c *Call) error {
+	if c.Args != "" {
+		count := len(c.Stack().Frames)
+		number, err := strconv.Atoi(strings.TrimSpace(strings.TrimPrefix(c.Args, "level")))
+		if err != nil || number < 0 || number >= count {
+			return fmt.Errorf("there is no frame %s: the outermost is %d", c.Args, count-1)
+		}
+		c.Frame = number
+	}
+	c.listing = listPosition{}
+	c.Result = c.printFrame()
+	return nil
+}
+
+func moveFrame(direction int) func(context.Context, *Call) error {
+	return func(_ context.Context, c *Call) error {
+		steps := int64(1)
+		if c.Args != "" {
+			var err error
+			if steps, err = strconv.ParseInt(c.Args, 10, 16); err != nil {
+				return c.UsageError()
+			}
+		}
+		move := direction * int(steps)
+		number := max(0, min(c.Frame+move, len(c.Stack().Frames)-1))
+		switch {
+		case number == c.Frame && move > 0:
+			return errors.New("this is the outermost frame: you cannot go up")
+		case number == c.Frame && move < 0:
+			return errors.New("this is the innermost frame: you cannot go down")
+		}
+		c.Frame, c.listing = number, listPosition{}
+		c.Result = c.printFrame()
+		return nil
+	}
+}
+
+func infoFrame(_ context.Context, c *Call) error {
+	frame := c.SelectedFrame()
+	c.Line(c.frameLine(c.Frame, frame, false))
+	field := func(name string, value Span) { c.Print(Faint.Textf("  %-9s", name), value) }
+	field("pc", Plain.Textf("%v <%s>", frame.PC, c.Symbols.Label(frame.PC)))
+	if frame.Function != "" {
+		field("function", Function.Text(frame.Function))
+	}
+	if frame.Code != nil {
+		field("symbol", Plain.Text(frame.Code.Symbol))
+		field("object", Path.Text(frame.Code.Object.URI))
+	}
+	if frame.File != "" {
+		field("source", Path.Textf("%s:%d", frame.File, frame.Line))
+	}
+	field("found by", Plain.Text(map[unwind.Method]string{
+		unwind.Stopped:      "the saved PC",
+		unwind.Inlined:      "debug info on inlined calls",
+		unwind.CFI:          "call frame information",
+		unwind.CodeAnalysis: "following the return address through the callee's code",
+		unwind.Recorded:     "the dump's own list of calls",
+	}[frame.Method]))
+	c.Result = describeFrame(c.Frame, frame)
+	return nil
+}

@@ -1,0 +1,229 @@
+package unwind
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/wave"
+)
+
+const (
+	maxRoutineSize = 2 << 20
+	// maxUnnamedSize is how much is read of a function whose end no symbol gives.
+	maxUnnamedSize = 128 << 10
+	maxUnnamed     = 256
+	// maxBlocks and maxSteps bound the memory and time for one function.
+	maxBlocks = 1 << 14
+	maxSteps  = 4 << 20
+)
+
+// routine is a function's code, and what is known on entering each of its blocks.
+type routine struct {
+	start  wave.Address
+	code   []byte
+	target isa.Target
+	// decoded is indexed by offset / 4, and has the instructions that can be reached.
+	decoded []*isa.Instruction
+	// leaders marks the words that are the targets of jumps.
+	leaders []bool
+	blocks  map[int32]*state
+	// callees are the targets of calls and tail calls that the code itself gives.
+	callees []wave.Address
+	// scaledStack is true if the stack pointer counts the bytes of all lanes.
+	scaledStack bool
+	err         error
+
+	states sync.Map // from an offset to its *snapshot
+}
+
+// snapshot is a state that no longer changes, with its places in the order in which to trust them.
+type snapshot struct {
+	*state
+	places []place
+}
+
+// analyses is what has been worked out about one table's code.
+type analyses struct {
+	routines, unnamed, callSites, frameTables sync.Map
+}
+
+type routineKey struct {
+	start  wave.Address
+	target isa.Target
+}
+
+// once returns the value for a key, which only the first caller computes.
+func once[K comparable, V any](m *sync.Map, key K, compute func() V) V {
+	get, ok := m.Load(key)
+	if !ok {
+		get, _ = m.LoadOrStore(key, sync.OnceValue(compute))
+	}
+	return get.(func() V)()
+}
+
+func routineOf(table *symbols.Table, code wave.Range, target isa.Target) *routine {
+	return once(&symbols.Attached[analyses](table).routines, routineKey{code.Start, target}, func() *routine {
+		r := &routine{start: code.Start, target: target, scaledStack: !target.HasArchitectedScratch()}
+		r.code, r.err = table.Code(wave.RangeOf(code.Start, min(code.Size(), maxRoutineSize)))
+		if len(r.code) >= 4 {
+			r.err = r.analyse()
+		}
+		return r
+	})
+}
+
+// unnamedRoutine finds the function that holds pc where no symbol does, among those that the kernel is seen to call.
+func unnamedRoutine(table *symbols.Table, kernel *symbols.Function, pc wave.Address, target isa.Target) *routine {
+	all := once(&symbols.Attached[analyses](table).unnamed, routineKey{kernel.Start, target}, func() []*routine {
+		found := []*routine{routineOf(table, kernel.Range, target)}
+		for i := 0; i < len(found); i++ {
+			for _, callee := range found[i].callees {
+				if len(found) < maxUnnamed && !slices.ContainsFunc(found, func(r *routine) bool { return r.start == callee }) {
+					code := wave.RangeOf(callee, maxUnnamedSize).Intersect(kernel.Object.Range())
+					if f := table.FunctionAt(callee); f != nil {
+						code = f.Range
+					}
+					found = append(found, routineOf(table, code, target))
+				}
+			}
+		}
+		slices.SortFunc(found, func(a, b *routine) int { return cmp.Compare(b.start, a.start) })
+		return found
+	})
+	if i := slices.IndexFunc(all, func(r *routine) bool { return r.start <= pc }); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+func (r *routine) inside(offset int32) bool {
+	return offset >= 0 && offset%4 == 0 && int(offset/4) < len(r.decoded)
+}
+
+func (r *routine) instruction(offset int32) *isa.Instruction {
+	if r.decoded[offset/4] == nil {
+		r.decoded[offset/4], _ = r.target.Decode(r.code[offset:])
+	}
+	return r.decoded[offset/4]
+}
+
+// analyse finds the state on entering each block, by running them until none changes.
+func (r *routine) analyse() error {
+	r.decoded, r.leaders = make([]*isa.Instruction, len(r.code)/4), make([]bool, len(r.code)/4)
+	r.blocks = map[int32]*state{}
+	// pending is sorted, so that a block mostly runs after all that lead to it.
+	var pending []int32
+	schedule := func(offset int32) {
+		if i, ok := slices.BinarySearch(pending, offset); !ok {
+			pending = slices.Insert(pending, i, offset)
+		}
+	}
+	reach := func(offset int32, s *state) {
+		if known := r.blocks[offset]; known != nil {
+			if known.merge(s) {
+				schedule(offset)
+			}
+			return
+		}
+		// A jump into code that has already run splits its block, whose state must flow here too.
+		if before, ok := r.blockBefore(offset); ok && r.decoded[offset/4] != nil {
+			schedule(before)
+		}
+		r.leaders[offset/4], r.blocks[offset] = true, s.clone()
+		schedule(offset)
+	}
+	reach(0, entryState())
+	for steps := 0; len(pending) > 0; {
+		if steps > maxSteps || len(r.blocks) > maxBlocks {
+			r.blocks = nil
+			return fmt.Errorf("the function at %s is too large to follow", r.start)
+		}
+		offset := pending[0]
+		pending = pending[1:]
+		steps += r.run(offset, reach)
+	}
+	return nil
+}
+
+// mergeCost is what a jump counts as, in instructions.
+const mergeCost = 16
+
+// run executes a block, and gives reach the state at each jump out of it. It returns its cost.
+func (r *routine) run(offset int32, reach func(int32, *state)) (steps int) {
+	for s := r.blocks[offset].clone(); ; steps++ {
+		in := r.instruction(offset)
+		if in == nil {
+			return steps + 1
+		}
+		r.scaledStack = r.scaledStack && in.Format != isa.Scratch
+		target, hasTarget := r.destination(in, offset, s)
+		s.step(in, offset, r.target.Lanes())
+		if hasTarget && in.Flow != isa.Call && r.inside(target) {
+			reach(target, s)
+			steps += mergeCost
+		} else if callee := r.start + wave.Address(target); hasTarget && len(r.callees) < maxUnnamed && !slices.Contains(r.callees, callee) {
+			r.callees = append(r.callees, callee)
+		}
+		if offset += int32(in.Size); !in.Flow.FallsThrough() || !r.inside(offset) {
+			return steps + 1
+		}
+		if r.leaders[offset/4] {
+			reach(offset, s)
+			return steps + mergeCost
+		}
+	}
+}
+
+// destination returns the offset that a jump or call leads to, if the code gives it.
+func (r *routine) destination(in *isa.Instruction, offset int32, s *state) (int32, bool) {
+	if target, ok := in.BranchTarget(r.start + wave.Address(offset)); ok {
+		return int32(target - r.start), true
+	}
+	if (in.Flow == isa.Call || in.Flow == isa.IndirectJump) && len(in.Src) > 0 {
+		address := s.scalar(in.Src[0], 0)
+		return address.offset, address.origin == entryPC
+	}
+	return 0, false
+}
+
+// blockBefore returns the last block that starts at or before an offset.
+func (r *routine) blockBefore(offset int32) (int32, bool) {
+	for ; offset >= 0; offset -= 4 {
+		if r.leaders[offset/4] {
+			return offset, true
+		}
+	}
+	return 0, false
+}
+
+// stateAt returns what is known before the instruction at pc, or nil if no path leads there.
+func (r *routine) stateAt(pc wave.Address) *snapshot {
+	offset := int32(pc - r.start)
+	if pc-r.start >= maxRoutineSize || !r.inside(offset) || r.blocks == nil {
+		return nil
+	}
+	return once(&r.states, offset, func() *snapshot {
+		at, _ := r.blockBefore(offset)
+		s := r.blocks[at].clone()
+		for at < offset {
+			in := r.decoded[at/4]
+			if in == nil || !in.Flow.FallsThrough() {
+				return nil
+			}
+			s.step(in, at, r.target.Lanes())
+			at += int32(in.Size)
+		}
+		if at != offset {
+			return nil
+		}
+		// Scratch comes first, since no call changes it; and the first saved before later copies.
+		return &snapshot{s, slices.SortedFunc(maps.Keys(s.vectors), func(a, b place) int {
+			return cmp.Or(cmp.Compare(a.reg, b.reg), cmp.Compare(a.slot.origin, b.slot.origin), cmp.Compare(a.slot.offset, b.slot.offset))
+		})}
+	})
+}

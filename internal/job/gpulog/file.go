@@ -1,0 +1,68 @@
+package gpulog
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"gpudbg/internal/store/unpack"
+)
+
+// ErrNotText is wrapped by the error for a file that cannot be a log.
+var ErrNotText = errors.New("not a text log")
+
+// ScanFile reads the log at path, which may be a pipe. See [ScanStream].
+func ScanFile(path string) (*Log, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		return nil, fmt.Errorf("%s is a folder: gpucore triage reads a folder of logs", path)
+	}
+	log, err := ScanStream(file, info.ModTime())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return log, nil
+}
+
+// ScanStream is Scan for bytes as they are stored: it unpacks them if need be,
+// and refuses what is not text. A log that breaks off gives a warning, not an error.
+func ScanStream(r io.Reader, modified time.Time) (*Log, error) {
+	plain, err := unpack.NewReader(r)
+	if err != nil {
+		return nil, err
+	}
+	defer plain.Close()
+	buffered := bufio.NewReader(plain)
+	head, err := buffered.Peek(buffered.Size())
+	switch {
+	case len(head) == 0 && !errors.Is(err, io.EOF):
+		return nil, err
+	case bytes.HasPrefix(head, []byte("\x7fELF")):
+		return nil, fmt.Errorf("%w: it is an ELF file, and gpucore explain reads dumps", ErrNotText)
+	case bytes.HasPrefix(head, []byte("LPKSHHRH")):
+		return nil, fmt.Errorf("%w: it is a binary journal, which journalctl --file prints", ErrNotText)
+	case !LooksLikeText(head):
+		return nil, ErrNotText
+	}
+	var rest io.Reader = buffered
+	if err != nil {
+		rest = io.MultiReader(bytes.NewReader(head), failedReader{err})
+	}
+	log, err := Scan(rest, Options{Modified: modified})
+	if err != nil {
+		log.Warnings = append(log.Warnings, fmt.Sprintf("the log breaks off after line %d: %v", log.Lines, err))
+	}
+	return log, nil
+}

@@ -1,0 +1,208 @@
+package triage
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/diagnose"
+	"gpudbg/internal/job/gpulog"
+	"gpudbg/wave"
+)
+
+// summaryName is how much of a kernel's name fits in a summary.
+const summaryName = 80
+
+// recordsOfLog returns one record for each failure that a log tells of.
+func recordsOfLog(log *gpulog.Log, path string, named Origin) []*Failure {
+	records := slices.Concat(runtimeRecords(log), driverRecords(log))
+	for _, record := range records {
+		record.Inputs = []string{path}
+		record.learn(named)
+	}
+	return records
+}
+
+// logSignature has the shape of a verdict's. People store signatures, so what goes into one must never change.
+func logSignature(fault wave.Fault, label string, parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(append([]string{string(fault), label}, parts...), "\x00")))
+	const longest = 48
+	if label != "" {
+		label = strings.ToValidUTF8(label[:min(len(label), longest)], "") + "/"
+	}
+	return string(fault) + "/" + label + "log-" + hex.EncodeToString(sum[:4])
+}
+
+func newRecord(evidence Evidence, fault wave.Fault, line gpulog.Origin, meaning string) *Failure {
+	f := &Failure{Evidence: evidence, Fault: fault, Role: Faulted, Line: diagnose.Line(line.Line), Meaning: Text(meaning)}
+	f.learn(Origin{
+		Host: Text(line.Host), HostFrom: LogLine, Rank: line.Rank, RankFrom: LogLine,
+		Time: line.Time, TimeFrom: LogLine, LocalRank: line.LocalRank, PID: line.PID,
+	})
+	return f
+}
+
+func (f *Failure) addPage(addr wave.Optional[wave.Address]) {
+	const most = 16
+	if page := gpulog.PageOf(addr.Value).Start; addr.Known && len(f.Clues.Pages) < most && !slices.Contains(f.Clues.Pages, page) {
+		f.Clues.Pages = append(f.Clues.Pages, page)
+	}
+}
+
+func capitalised(text string) string {
+	if text == "" || text[0] < 'a' || text[0] > 'z' {
+		return text
+	}
+	return strings.ToUpper(text[:1]) + text[1:]
+}
+
+func runtimeRecords(log *gpulog.Log) []*Failure {
+	var records []*Failure
+	// The debug agent's largest group of faulted waves in each process names the kernel.
+	var groups []*gpulog.WaveGroup
+	for _, g := range log.Waves {
+		at := slices.IndexFunc(groups, func(other *gpulog.WaveGroup) bool { return other.SameWriter(&g.Origin) })
+		if g.Fault != wave.NoFault && at < 0 {
+			groups = append(groups, g)
+		} else if g.Fault != wave.NoFault && g.Count > groups[at].Count {
+			groups[at] = g
+		}
+	}
+	for _, m := range log.Runtime {
+		if m.Fault == wave.NoFault {
+			continue
+		}
+		kernel := m.Kernel
+		if at := slices.IndexFunc(groups, func(g *gpulog.WaveGroup) bool { return g.SameWriter(&m.Origin) && related(g.Fault, m.Fault) }); at >= 0 {
+			kernel = cmp.Or(groups[at].Kernel, kernel, groups[at].Function)
+			groups = slices.Delete(groups, at, at+1)
+		}
+		records = append(records, messageRecord(m, kernel))
+	}
+	for _, g := range groups {
+		m := &gpulog.Message{Fault: g.Fault, Origin: g.Origin, Meaning: "The debug agent printed waves that stopped with " + string(g.StopReason) + "."}
+		records = append(records, messageRecord(m, cmp.Or(g.Kernel, g.Function)))
+	}
+	return withRanksOfEchoes(records)
+}
+
+func messageRecord(m *gpulog.Message, kernel gpulog.Text) *Failure {
+	f := newRecord(FromRuntime, m.Fault, m.Origin, m.Meaning)
+	f.Kernel, f.Step, f.Summary = Text(gpulog.KernelName(kernel)), m.Sequence, capitalised(gpulog.FaultWords(m.Fault))
+	switch {
+	case m.Hardware():
+		f.Role = Broken
+	case m.Fault == gpulog.CollectiveTimeout:
+		f.Role = Waiting
+	case m.Fault == wave.UnknownFault && !m.Echo():
+		f.Role = Unclear
+	}
+	if m.Echo() {
+		f.Evidence = FromAPI
+	}
+	if m.Node.Known {
+		f.GPU = Text(fmt.Sprint("node-", m.Node))
+	} else if m.GPUIndex.Known {
+		f.GPU = Text(fmt.Sprint("index-", m.GPUIndex))
+	}
+	f.addPage(m.Address)
+	if m.Queue.Known {
+		f.Clues.Queues = []wave.Address{m.Queue.Value}
+	}
+	if m.DumpFile != "" && !m.Interleaved {
+		f.Clues.DumpName = plainName(string(m.DumpFile))
+		f.PID = cmp.Or(f.PID, pidOfDumpName(f.Clues.DumpName))
+	}
+	if f.Kernel != "" {
+		f.Detail++
+	}
+
+	// The reason is left out: one bug gives different ones on different GPUs.
+	label, parts := string(f.Kernel), []string{string(f.Kernel)}
+	switch a := m.Assertion; {
+	case a != nil:
+		label = fmt.Sprintf("%s:%d", path.Base(string(a.File)), a.Line)
+		f.Detail++
+		parts = []string{string(a.Expression)}
+		f.Summary = fmt.Sprintf("Failed assert at %s: %s", label, a.Expression)
+		if !a.Placed() {
+			f.Summary = "Failed assert: " + string(a.Expression)
+		}
+	case m.Collective != "":
+		label = string(m.Collective)
+		f.Summary = "Timed out waiting in " + label
+	case f.Kernel != "":
+		f.Summary += " in " + symbols.Shorten(string(f.Kernel), summaryName)
+		label, _, _ = strings.Cut(label, "<")
+		label = label[strings.LastIndex(label, ":")+1:]
+	}
+	switch {
+	case f.Role == Broken:
+		parts = append(parts, "hardware")
+		f.Summary += " (" + string(cmp.Or(m.Reason, "uncorrectable")) + ")"
+	case m.Fault == wave.MemoryViolation && gpulog.NearNull(m.Address):
+		parts = append(parts, "null")
+		f.Summary += " near address 0"
+	case m.Fault == gpulog.QueueError:
+		parts = append(parts, string(cmp.Or(m.Status, m.Code)))
+	}
+	f.Signature = logSignature(m.Fault, label, parts...)
+	return f
+}
+
+// withRanksOfEchoes handles the usual log of PyTorch, where the runtime's messages
+// have the place but no rank, and Python's errors about them the rank but no place.
+func withRanksOfEchoes(records []*Failure) []*Failure {
+	var nameless []*Failure
+	for _, f := range records {
+		if f.Evidence == FromRuntime && f.Role.isFault() && !f.Rank.Known && !f.LocalRank.Known {
+			nameless = append(nameless, f)
+		}
+	}
+	if len(nameless) == 0 || slices.ContainsFunc(nameless, func(f *Failure) bool { return f.Signature != nameless[0].Signature }) {
+		return records
+	}
+	model := *nameless[0]
+	var echoes []*Failure
+	for _, f := range records {
+		if f.Evidence == FromAPI && (f.Rank.Known || f.LocalRank.Known) && related(f.Fault, model.Fault) {
+			echoes = append(echoes, f)
+		}
+	}
+	replaced := map[*Failure]bool{}
+	for i, echo := range echoes {
+		origin, line := echo.Origin, echo.Line
+		*echo = model
+		// With several of either, which GPU and address go with which rank is unknown.
+		if len(echoes) > 1 || len(nameless) > 1 {
+			echo.Origin, echo.Clues, echo.Line = Origin{}, Clues{}, line
+		}
+		echo.learn(origin)
+		if i < len(nameless) {
+			replaced[nameless[i]] = true
+		}
+	}
+	return slices.DeleteFunc(records, func(f *Failure) bool { return replaced[f] })
+}
+
+// family is what a runtime, which is less exact than a dump, may call a fault.
+func family(fault wave.Fault) wave.Fault {
+	switch fault {
+	case wave.ApertureViolation, wave.StackOverflow:
+		return wave.MemoryViolation
+	case wave.Trap, wave.MathError:
+		return wave.Abort
+	}
+	return fault
+}
+
+// related reports whether one failure can go by both names.
+func related(a, b wave.Fault) bool {
+	open := func(fault wave.Fault) bool { return fault == wave.UnknownFault || fault == wave.NoFault }
+	return open(a) || open(b) || family(a) == family(b)
+}

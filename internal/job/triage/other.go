@@ -1,0 +1,78 @@
+package triage
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"time"
+
+	"gpudbg/coredump"
+	"gpudbg/internal/job/gpulog"
+	"gpudbg/internal/store/safefile"
+	"gpudbg/internal/store/unpack"
+)
+
+var errUnknownFile = errors.New("neither a core dump, a text log nor a program")
+
+// readOther reads a file that is no sound core: a log, a program, or something to list as unreadable.
+func (r *run) readOther(f *file) *harvest {
+	if !errors.Is(f.err, coredump.ErrNotDump) {
+		return r.refuse(f, f.err)
+	}
+	stored, _, err := safefile.Open(f.path)
+	if err != nil {
+		return r.refuse(f, err)
+	}
+	defer stored.Close()
+	plain, err := unpack.NewReader(stored)
+	if err != nil {
+		return r.refuse(f, err)
+	}
+	defer plain.Close()
+	buffered := bufio.NewReader(plain)
+	head, err := buffered.Peek(buffered.Size())
+	switch {
+	case len(head) == 0 && !errors.Is(err, io.EOF):
+		return r.refuse(f, err)
+	case isStored(head):
+		return &harvest{}
+	case isProgram(head):
+		if namedLikeDump(f.path) {
+			return r.refuse(f, f.err)
+		}
+		return &harvest{}
+	}
+	log, err := gpulog.ScanStream(buffered, time.Unix(0, f.modified))
+	switch {
+	case namedLikeDump(f.path) && (err != nil || log.Empty()):
+		return r.refuse(f, f.err)
+	case err == gpulog.ErrNotText: //nolint:errorlint // one that is wrapped says more, and is kept
+		return r.refuse(f, errUnknownFile)
+	case err != nil:
+		return r.refuse(f, err)
+	}
+	name := r.Shard.name(f.path)
+	found := &harvest{read: Tally{Logs: 1}}
+	if !log.Empty() {
+		found.records = recordsOfLog(log, name, r.originOf(originOfName(f.inner())))
+	}
+	if log.Lines > 0 {
+		for _, warning := range log.Warnings {
+			found.warnings = append(found.warnings, name+": "+warning)
+		}
+	}
+	return found
+}
+
+// isProgram recognises what a dump's symbols may come from: an ELF file, or a bundle of them.
+func isProgram(head []byte) bool {
+	const elfHeaderSize = 64
+	return bytes.HasPrefix(head, []byte("\x7fELF")) && len(head) >= elfHeaderSize ||
+		bytes.HasPrefix(head, []byte("__CLANG_OFFLOAD_BUNDLE__")) || bytes.HasPrefix(head, []byte("CCOB"))
+}
+
+func (r *run) originOf(named Origin) Origin {
+	named.learn(Origin{Host: r.Shard.Node, HostFrom: NodeRead})
+	return named
+}

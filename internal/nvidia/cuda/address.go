@@ -1,0 +1,104 @@
+package cuda
+
+import (
+	"fmt"
+
+	"gpudbg/internal/diagnose/finding"
+	"gpudbg/wave"
+)
+
+// judgement is whether an address can have caused a warp's exception.
+type judgement int
+
+const (
+	undecided judgement = iota
+	innocent
+	guilty
+)
+
+func guiltyIf(condition bool) judgement {
+	if condition {
+		return guilty
+	}
+	return innocent
+}
+
+// No process has memory in the first page, or beyond 48 bits.
+const (
+	lowestAddress  = pageSize
+	highestAddress = 1<<48 - 1
+)
+
+// testAddresses sorts the lanes by whether their addresses explain the
+// exception. reason ends the sentence "the address is …".
+func (w *warp) testAddresses(e *execution) (bad, cleared wave.LaneMask, reason string) {
+	for lane := range e.possible.All() {
+		address, ok := e.Addresses[lane]
+		if !ok {
+			continue
+		}
+		switch verdict, why := w.judge(e.Access, lane, address); verdict {
+		case guilty:
+			if bad == 0 {
+				reason = why
+			}
+			bad |= 1 << lane
+		case innocent:
+			cleared |= 1 << lane
+		}
+	}
+	return bad, cleared, reason
+}
+
+func (w *warp) judge(a *finding.Access, lane int, address wave.Address) (judgement, string) {
+	space := a.Space
+	if space == wave.Generic {
+		space, address = w.Queue.Agent.Resolve(address)
+	}
+	switch {
+	case w.exception == misalignedAddress && a.Size != 0:
+		return guiltyIf(address%wave.Address(a.Size) != 0), fmt.Sprintf("not a multiple of %d", a.Size)
+	case w.exception == invalidAddressSpace && a.Space == wave.Generic && a.Kind == finding.Atomic && space == wave.PrivateLane:
+		return guilty, "in local memory, which atomics cannot address"
+	case w.exception == illegalAddress && space == wave.Global:
+		return w.judgeGlobal(a, address)
+	case w.exception == outOfRangeAddress && space == wave.Local && w.Workgroup.LocalSize != 0:
+		shared := wave.RangeOf(0, uint64(w.Workgroup.LocalSize))
+		return judgeWithin(shared, address), "beyond the block's shared memory, which ends at " + shared.End.String()
+	case w.exception == outOfRangeAddress && space == wave.PrivateLane:
+		if stack, _ := w.localMemory(lane); stack != nil && stack.size != 0 {
+			return judgeWithin(stack.addresses(), address), "outside the thread's local memory, " + stack.addresses().String()
+		}
+	}
+	return undecided, ""
+}
+
+// judgeWithin judges an address in shared or local memory. The bits above the
+// window may choose a block of the cluster, or may be the error.
+func judgeWithin(valid wave.Range, address wave.Address) judgement {
+	if address >= windowSize && valid.Contains(address%windowSize) {
+		return undecided
+	}
+	return guiltyIf(!valid.Contains(address))
+}
+
+// judgeGlobal does not take memory that the dump lacks for unmapped: even a full
+// dump leaves out the pools of cudaMallocAsync.
+func (w *warp) judgeGlobal(a *finding.Access, address wave.Address) (judgement, string) {
+	m := w.dump.memory
+	_, mapped := m.known.Find(address)
+	switch {
+	case address < lowestAddress:
+		return guilty, "in the null page"
+	case address > highestAddress:
+		return guilty, "beyond any address space"
+	case mapped:
+		return innocent, ""
+	}
+	if offset, traced := a.Argument.Get(); traced && m.listsAll {
+		if _, listed := m.known.Find(row(w.Dispatch.Kernargs).address(int(offset))); listed {
+			return guilty, "outside the memory that its pointer leads into, and all other that the dump lists"
+		}
+	}
+	return undecided, ""
+}

@@ -1,0 +1,109 @@
+package cuda
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"gpudbg/internal/dev/testenv"
+	"gpudbg/wave"
+)
+
+func shrunk(t testing.TB, d *Dump, keep Selection) []byte {
+	t.Helper()
+	core, err := d.Shrink(keep)
+	var out bytes.Buffer
+	if err == nil {
+		_, err = core.WriteTo(&out)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return out.Bytes()
+}
+
+// least keeps the details of the blocks that faulted and nothing optional.
+var least = Selection{
+	Code: func(*wave.CodeObject) bool { return false },
+	Detail: func(g *wave.Workgroup) bool {
+		for _, w := range g.Waves {
+			if w.Fault() != wave.NoFault {
+				return true
+			}
+		}
+		return false
+	},
+}
+
+func TestShrunkDumpKeepsItsWarpsAndMap(t *testing.T) {
+	d := open(t, corpusDump(t, "illegal_inline"))
+	table := wave.Address(row(d.Snapshot.Queues[0].Dispatches[0].Kernargs).u64(0))
+	keep := least
+	keep.Memory = []wave.Range{wave.RangeOf(table+4, 8)}
+	data := shrunk(t, d, keep)
+	small := open(t, data)
+	if got, want := describe(small), describe(d); got != want || len(small.Snapshot.CodeObjects) != 1 || len(data) > 400<<10 {
+		t.Errorf("%d bytes and %d modules:\n%s\nwant\n%s", len(data), len(small.Snapshot.CodeObjects), got, want)
+	}
+	// The program's table holds 0.5, 1.5 and so on.
+	if word, err := wave.ReadUint32(small.Snapshot.Memory, table+4); word != 0x3fc00000 || err != nil {
+		t.Errorf("the memory that was kept reads %#x, %v", word, err)
+	}
+	for addr, want := range map[wave.Address]error{table: wave.ErrNotSaved, table + 1<<40: wave.ErrUnmapped} {
+		if _, err := wave.ReadUint32(small.Snapshot.Memory, addr); !errors.Is(err, want) {
+			t.Errorf("%v: %v, want %v", addr, err, want)
+		}
+	}
+	if again := shrunk(t, small, keep); !bytes.Equal(again, data) {
+		t.Error("shrinking again changes the file")
+	}
+}
+
+func cudaGDB(t *testing.T, dump []byte, commands ...string) string {
+	t.Helper()
+	debugger, err := exec.LookPath("cuda-gdb")
+	if err != nil {
+		t.Skip("cuda-gdb is not on PATH")
+	}
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "core"), dump, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	args := []string{"-nx", "-batch", "-ex", "target cudacore core"}
+	for _, command := range commands {
+		args = append(args, "-ex", command)
+	}
+	cmd := exec.Command(debugger, args...)
+	cmd.Dir = dir
+	output, err := cmd.CombinedOutput()
+	if err != nil || !strings.Contains(string(output), "#0 ") {
+		t.Fatalf("cuda-gdb: %v\n%s", err, output)
+	}
+	return string(output)
+}
+
+func TestCudaGDBSeesNoDifferenceInAShrunkDump(t *testing.T) {
+	names := []string{"device_assert", "trap_callee"}
+	for _, dir := range testenv.Cases(t, "cuda") {
+		t.Run(filepath.Base(dir), func(t *testing.T) {
+			if name := filepath.Base(dir); name != names[0] && name != names[1] {
+				testenv.Long(t)
+			}
+			commands := []string{"bt", "info cuda kernels", "info cuda warps sm all", "info cuda lanes", "info cuda threads", "info registers R0 R1 R5 P0 UR4", "x/2i $pc"}
+			data := corpusDump(t, filepath.Base(dir))
+			keep := least
+			if strings.Contains(dir, "hang") {
+				keep.Detail = func(*wave.Workgroup) bool { return true }
+			}
+			small := shrunk(t, open(t, data), keep)
+			if got, want := cudaGDB(t, small, commands...), cudaGDB(t, data, commands...); got != want {
+				t.Errorf("after shrinking:\n%.3000s\nbefore:\n%.3000s", got, want)
+			}
+			t.Logf("%d bytes become %d", len(data), len(small))
+		})
+	}
+}

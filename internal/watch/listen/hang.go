@@ -1,0 +1,89 @@
+package listen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"gpudbg/internal/amd/live"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/wave"
+)
+
+// maxHangDumps keeps a job whose healthy kernels outlast the limit from filling the disk.
+const maxHangDumps = 3
+
+// checkInterval notices a hang at most a fifth of the limit late, or ten seconds.
+func checkInterval(limit time.Duration) time.Duration {
+	return min(max(limit/10, 10*time.Millisecond), 5*time.Second)
+}
+
+// stallWatch finds queues that have work and retire none of it.
+type stallWatch struct {
+	// stalls has only the queues that had work at the last look.
+	stalls map[live.QueueSerial]stall
+	dumps  int
+}
+
+type stall struct {
+	read  wave.PacketID
+	since time.Time
+	// dumped says that a dump already shows it.
+	dumped bool
+}
+
+// observe returns a queue that has now stood still for the limit, once for each such stall.
+func (s *stallWatch) observe(queues []live.Progress, now time.Time, limit time.Duration) (hung *live.Progress) {
+	stalls := make(map[live.QueueSerial]stall, len(queues))
+	for i, queue := range queues {
+		if queue.Read >= queue.Write {
+			continue
+		}
+		present, known := s.stalls[queue.Serial]
+		if !known || present.read != queue.Read {
+			present = stall{read: queue.Read, since: now}
+		}
+		if hung == nil && !present.dumped && now.Sub(present.since) >= limit {
+			hung = &queues[i]
+		}
+		stalls[queue.Serial] = present
+	}
+	if hung != nil {
+		// The queues that wait for the hung one would otherwise each get a dump soon after.
+		for serial, present := range stalls {
+			present.dumped = present.dumped || present.since.Before(now)
+			stalls[serial] = present
+		}
+	}
+	s.stalls = stalls
+	return hung
+}
+
+func (w *worker) checkProgress() error {
+	if w.faulted || w.stalls.dumps == maxHangDumps {
+		return nil
+	}
+	l, p := w.listener, w.process
+	queues, err := p.Progress()
+	hung := w.stalls.observe(queues, time.Now(), l.options.HangAfter)
+	if err != nil || hung == nil {
+		return err
+	}
+	w.stalls.dumps++
+	event := fmt.Sprintf("no progress for %v on queue %d (packet %d, %s to go)",
+		l.options.HangAfter, hung.Queue, hung.Read, terminal.Count(int(hung.Write-hung.Read), "packet"))
+	release, _ := l.takeSlot(context.Background())
+	defer release()
+	image, err := capture(p, l.options.Dump.Level)
+	if err == nil {
+		l.dump(image, event, "hang")
+	}
+	if w.stalls.dumps == maxHangDumps {
+		l.say("no more hangs of process %d will be dumped", p.PID)
+	}
+	if err = errors.Join(err, p.Resume()); errors.Is(err, live.ErrNoRuntime) {
+		return nil
+	}
+	return err
+}

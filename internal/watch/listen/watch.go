@@ -1,0 +1,99 @@
+package listen
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"gpudbg/internal/amd/live"
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/store/safefile"
+	"gpudbg/wave"
+)
+
+// Launch runs a program under a listener, and returns how it ended. Signals that are
+// sent to this process go to the program.
+func Launch(argv []string, options Options) (unix.WaitStatus, error) {
+	signals := catch(relayedSignals)
+	defer signal.Stop(signals)
+	l, stop, err := startWatching(options)
+	if err != nil {
+		return 0, err
+	}
+	defer stop()
+	if strings.Contains(os.Getenv("HSA_TOOLS_LIB"), live.DebugAgent) {
+		l.warn("HSA_TOOLS_LIB names AMD's debug agent, which cannot work beside another debugger: unset it")
+	}
+	root, err := l.launch(argv)
+	if err != nil {
+		return 0, err
+	}
+	for {
+		select {
+		case status := <-l.exited:
+			return status, nil
+		case received := <-signals:
+			go l.relay.pass(root, received.(unix.Signal))
+		}
+	}
+}
+
+// Attach listens to a running job until it ends, or until this process is told to: then the
+// status is unknown, and the job runs on.
+func Attach(root procfs.PID, options Options) (wave.Optional[unix.WaitStatus], error) {
+	var none wave.Optional[unix.WaitStatus]
+	signals := catch(relayedSignals)
+	defer signal.Stop(signals)
+	l, stop, err := startWatching(options)
+	if err != nil {
+		return none, err
+	}
+	defer stop()
+	if err := l.seize(root); err != nil {
+		return none, err
+	}
+	l.say("watching process %d; Ctrl-C detaches", root)
+	for {
+		select {
+		case status := <-l.exited:
+			return wave.Known(status), nil
+		case received := <-signals:
+			switch received {
+			case unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT:
+				return none, nil
+			case unix.SIGUSR1, unix.SIGUSR2:
+				go l.relay.pass(root, received.(unix.Signal))
+			}
+		}
+	}
+}
+
+func startWatching(options Options) (l *listener, stop func(), err error) {
+	if l, err = newListener(options); err != nil {
+		return nil, nil, err
+	}
+	if err := checkDir(options.Dir); err != nil {
+		l.close()
+		return nil, nil, err
+	}
+	stopServing := l.serveRequests()
+	return l, func() {
+		stopServing()
+		l.close()
+	}, nil
+}
+
+// checkDir finds out now, and not after the crash, that dumps cannot be written.
+func checkDir(dir string) error {
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil {
+		var probe *os.File
+		if probe, err = safefile.Scratch(dir); err == nil {
+			return probe.Close()
+		}
+	}
+	return fmt.Errorf("cannot write dumps to %s: %w", dir, err)
+}
