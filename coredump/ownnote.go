@@ -15,7 +15,7 @@ import (
 	"gpudbg/wave"
 )
 
-// Our own notes, specified in docs/dump-format.md. A change of layout takes a new
+// Our own notes, specified in docs/formats.md. A change of layout takes a new
 // type, so that every version reads what it knows of every other's files.
 const (
 	ownNoteName = "GPUDBG"

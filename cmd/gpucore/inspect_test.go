@@ -13,10 +13,10 @@ import (
 	"gpudbg/internal/dev/testenv"
 )
 
-// TestInspectGuide runs the session in docs/inspect.md.
+// TestInspectGuide runs the session in docs/stepping.md.
 func TestInspectGuide(t *testing.T) {
 	t.Parallel()
-	guide := string(testenv.ReadFile(t, filepath.Join(testenv.Root(), "docs", "inspect.md")))
+	guide := string(testenv.ReadFile(t, filepath.Join(testenv.Root(), "docs", "stepping.md")))
 	_, session, _ := strings.Cut(guide, "```console\n$ gpucore ")
 	session, _, _ = strings.Cut(session, "```")
 	steps := strings.Split(session, "(gpucore) ")

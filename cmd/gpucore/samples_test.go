@@ -11,7 +11,7 @@ import (
 
 // The scripts compare real output with their .txt files, and the pages show those.
 func TestPagesShowTheScriptsOutput(t *testing.T) {
-	for script, page := range map[string]string{"log.txtar": "logs.md", "triage.txtar": "triage.md"} {
+	for script, page := range map[string]string{"log.txtar": "job.md", "triage.txtar": "job.md"} {
 		archive, err := txtar.ParseFile("testdata/" + script)
 		if err != nil {
 			t.Fatal(err)

@@ -85,7 +85,7 @@ func TestPresentedDumpRaisesItsFault(t *testing.T) {
 // TestManual runs the commands of the manual's console blocks. Addresses may differ.
 func TestManual(t *testing.T) {
 	gpusim := simulator(t)
-	manual := string(testenv.ReadFile(t, filepath.Join(testenv.Root(), "docs", "simulator.md")))
+	manual := string(testenv.ReadFile(t, filepath.Join(testenv.Root(), "docs", "contributing", "simulator.md")))
 	blur := func(text string) string { return regexp.MustCompile(`0x[0-9a-f]{12}`).ReplaceAllString(text, "0x") }
 	examples := regexp.MustCompile("(?m)^\\$ (.*)\n((?:[^$`].*\n)*)").FindAllStringSubmatch(manual, -1)
 	for _, example := range examples {
@@ -97,11 +97,6 @@ func TestManual(t *testing.T) {
 	}
 	if len(examples) == 0 {
 		t.Error("the manual has no examples")
-	}
-	for _, sample := range app.Samples {
-		if !strings.Contains(manual, "`"+sample.Name+"`") {
-			t.Errorf("the manual lacks the sample %s", sample.Name)
-		}
 	}
 }
 

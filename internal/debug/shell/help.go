@@ -90,8 +90,8 @@ func (s *Session) Reference() string {
 
 <!-- Made from the command table by "go test ./internal/debug/liveshell -run Reference -update". -->
 
-These work at the prompt, in the TUI and in scripts; [inspect.md](inspect.md) is the guide. Those that run, stop
-or change a process need "gpudbg run" or "gpudbg attach": see [live-debugging.md](live-debugging.md).
+These work at the prompt, in the TUI and in scripts; [stepping.md](stepping.md) is the guide. Those that run, stop
+or change a process need "gpudbg run" or "gpudbg attach".
 Each word of a command may be cut short while it stays unique: ` + "`i reg`" + ` is ` + "`info registers`" + `.
 `)
 	for _, group := range groups {
@@ -100,7 +100,7 @@ Each word of a command may be cut short while it stays unique: ` + "`i reg`" + `
 			fmt.Fprintf(&doc, "\n## %s\n", group)
 		}
 		for _, command := range commands {
-			fmt.Fprintf(&doc, "\n### %s\n\n`%s`\n\n%s.", command.Name, command.synopsis(), command.Summary)
+			fmt.Fprintf(&doc, "\n### `%s`\n\n%s.", command.synopsis(), command.Summary)
 			if len(command.Aliases) > 0 {
 				fmt.Fprintf(&doc, " Also: `%s`.", strings.Join(command.Aliases, "`, `"))
 			}

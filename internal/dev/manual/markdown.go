@@ -1,7 +1,9 @@
 package manual
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,6 +15,15 @@ var markdownEscapes = strings.NewReplacer("*", `\*`, "<", `\<`, "|", `\|`)
 func markdown(root *cobra.Command) string {
 	var page strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&page, format+"\n", args...) }
+	shared := sharedOptions(root)
+	table := func(options []option) {
+		for i, o := range options {
+			if i == 0 {
+				line("\n| Flag | Meaning |\n|---|---|")
+			}
+			line("| `%s` | %s |", strings.ReplaceAll(strings.TrimSpace(o.names+" "+o.value), "|", `\|`), markdownEscapes.Replace(o.meaning))
+		}
+	}
 	for _, cmd := range family(root) {
 		heading := "###"
 		if cmd == root {
@@ -26,21 +37,45 @@ func markdown(root *cobra.Command) string {
 				line("\n%s", markdownEscapes.Replace(p.text))
 			}
 		}
-		for i, child := range children(cmd) {
-			if i == 0 {
-				line("\n| Command | Purpose |\n|---|---|")
-			}
-			line("| [%s](#%s) | %s |", child.Name(), pageName(child), markdownEscapes.Replace(child.Short))
+		var links, borrowed []string
+		for _, child := range children(cmd) {
+			links = append(links, fmt.Sprintf("[%s](#%s)", child.Name(), pageName(child)))
 		}
-		for i, o := range options(cmd) {
-			if i == 0 {
-				line("\n| Flag | Meaning |\n|---|---|")
+		if len(links) > 0 {
+			line("\nCommands: %s.", strings.Join(links, ", "))
+		}
+		table(slices.DeleteFunc(options(cmd), func(o option) bool {
+			if slices.Contains(shared, o) {
+				borrowed = append(borrowed, o.names[strings.Index(o.names, "--"):])
+				return true
 			}
-			line("| `%s` | %s |", strings.ReplaceAll(strings.TrimSpace(o.names+" "+o.value), "|", `\|`), markdownEscapes.Replace(o.meaning))
+			return false
+		}))
+		if len(borrowed) > 0 {
+			line("\n[Shared](#%s): `%s`.", root.Name(), strings.Join(borrowed, "`, `"))
+		}
+		if cmd == root && len(shared) > 0 {
+			line("\nFlags that commands share:")
+			table(shared)
 		}
 		if cmd.Example != "" {
 			line("\n```sh\n%s\n```", unindent(cmd.Example))
 		}
 	}
 	return page.String()
+}
+
+// sharedOptions returns the flags that several commands have alike, so that the page describes each once.
+// Where one name has several meanings, the commonest is shared.
+func sharedOptions(root *cobra.Command) (shared []option) {
+	uses := map[option]int{}
+	for _, cmd := range family(root) {
+		for _, o := range options(cmd) {
+			if uses[o]++; uses[o] == 2 {
+				shared = append(shared, o)
+			}
+		}
+	}
+	slices.SortStableFunc(shared, func(a, b option) int { return cmp.Or(cmp.Compare(a.names, b.names), uses[b]-uses[a]) })
+	return slices.CompactFunc(shared, func(a, b option) bool { return a.names == b.names })
 }

@@ -3,7 +3,7 @@
 //
 // It knows the dump's tables and as much of a cubin as it takes to find code and
 // constants. It knows nothing of source lines, and needs no CUDA installation.
-// docs/nvidia.md describes the format.
+// docs/formats.md describes the format.
 package cuda
 
 import (

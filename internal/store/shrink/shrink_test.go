@@ -113,7 +113,7 @@ func TestMiniDumpHoldsNoSecret(t *testing.T) {
 	const secret = "hf_Token"
 	c := testcore.Of(t, "rocm/oob_store-gfx90a")
 	original := c.Open()
-	// The secret fills all host memory but the structures that docs/dump-format.md names.
+	// The secret fills all host memory but the structures that docs/dumps.md names.
 	note := c.Note()
 	rDebug, err := amdgpu.ReadRDebug(original.Image.Memory, note.Runtime.RDebug)
 	testcore.Check(t, err)
