@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/trap"
 	"gpudbg/wave"
 )
@@ -156,20 +157,15 @@ func (d *decoder) readLoaded(p []byte, addr wave.Address) bool {
 	return nearest.Image != nil && readFromELF(nearest.Image, p, uint64(addr-nearest.LoadAddress))
 }
 
-// readFromELF reads only program headers, where debug/elf would parse every section's.
-func readFromELF(file *io.SectionReader, p []byte, vaddr uint64) bool {
-	var header elf.Header64
-	if binary.Read(io.NewSectionReader(file, 0, file.Size()), binary.LittleEndian, &header) != nil {
+func readFromELF(file io.ReaderAt, p []byte, address uint64) bool {
+	header, err := elfread.ReadHeader(file)
+	if header.Phnum = min(header.Phnum, 64); err != nil {
 		return false
 	}
-	headers := io.NewSectionReader(file, int64(min(header.Phoff, uint64(file.Size()))), file.Size())
-	for range min(header.Phnum, 64) {
-		var prog elf.Prog64
-		if binary.Read(headers, binary.LittleEndian, &prog) != nil {
-			return false
-		}
-		if within := vaddr - prog.Vaddr; elf.ProgType(prog.Type) == elf.PT_LOAD && within < prog.Filesz {
-			_, err := file.ReadAt(p, int64(prog.Off+within))
+	segments, _ := header.Segments(file) // a mini dump may have only those that lead
+	for _, s := range segments {
+		if within := address - s.Address; s.Type == elf.PT_LOAD && within < s.FileSize {
+			_, err := file.ReadAt(p, int64(s.Offset+within))
 			return err == nil
 		}
 	}

@@ -2,8 +2,8 @@ package amdgpu
 
 import (
 	"debug/elf"
-	"encoding/binary"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/wave"
 )
 
@@ -38,8 +38,8 @@ func (d *decoder) findUnlisted(peek wave.Memory) {
 }
 
 func startsCodeObject(memory wave.Memory, addr wave.Address) bool {
-	const machineAt = 18
-	var head [machineAt + 2]byte
-	_, err := memory.ReadAt(head[:], addr)
-	return err == nil && string(head[:len(elf.ELFMAG)]) == elf.ELFMAG && elf.Machine(binary.LittleEndian.Uint16(head[machineAt:])) == elf.EM_AMDGPU
+	var start [elfread.IdentitySize]byte
+	n, _ := memory.ReadAt(start[:], addr)
+	_, machine := elfread.Identify(start[:n])
+	return machine == elf.EM_AMDGPU
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/wave"
 )
 
@@ -33,16 +34,16 @@ const (
 func (o *Object) compareCode(state *objectState) likeness {
 	f, result := state.file, unchecked
 	for _, s := range f.segments {
-		if s.kind != elf.PT_LOAD || s.flags&elf.PF_X == 0 {
+		if s.Type != elf.PT_LOAD || s.Flags&elf.PF_X == 0 {
 			continue
 		}
-		if s.fileSize <= wholeCompareLimit {
-			result = max(result, o.compare(f, s.addr, s.fileSize))
+		if s.FileSize <= wholeCompareLimit {
+			result = max(result, o.compare(f, s.Address, s.FileSize))
 			continue
 		}
 		state.sampled = true
 		for i := range uint64(sampleCount) {
-			result = max(result, o.compare(f, s.addr+s.fileSize/sampleCount*i&^3, sampleSize))
+			result = max(result, o.compare(f, s.Address+s.FileSize/sampleCount*i&^3, sampleSize))
 		}
 	}
 	return result
@@ -68,7 +69,7 @@ func (o *Object) verify(state *objectState) error {
 		return fmt.Errorf("%s: %w", state.path, errRebuilt)
 	case result == unchecked:
 		o.table.warn("the loaded GPU code is not in this dump, so %s cannot be checked against it: names and lines are wrong if it has been rebuilt", state.path)
-	case o.compare(f, 0, headerSize) == different:
+	case o.compare(f, 0, elfread.HeaderSize) == different:
 		// The header locates the section table, which moves when debug info changes.
 		o.table.warn("%s has the GPU code that was running, but has been rebuilt or stripped since: its lines are those of its own sources", state.path)
 	}
@@ -116,16 +117,21 @@ func isBreakpoint(word uint32) bool {
 // relocatedWords returns the addresses of the 32-bit words that the loader changes.
 func (f *elfFile) relocatedWords() map[uint64]bool {
 	words := map[uint64]bool{}
-	budget := len(f.data) / relaSize // sections may overlap
+	budget := len(f.data) // sections may overlap
 	for i := range f.sections {
-		if s := &f.sections[i]; s.kind == elf.SHT_RELA && s.flags&elf.SHF_ALLOC != 0 { //nolint:misspell // ELF's own name
-			for b := f.bytesOf(s); len(b) >= relaSize && budget > 0; b, budget = b[relaSize:], budget-1 {
-				const abs64, rel64, relative64 = 3, 5, 13
-				addr, kind := le.Uint64(b)&^3, le.Uint32(b[8:])
-				words[addr] = true
-				if kind == abs64 || kind == rel64 || kind == relative64 {
-					words[addr+4] = true
-				}
+		s := &f.sections[i]
+		if !s.IsRelocations() || s.Flags&elf.SHF_ALLOC == 0 {
+			continue
+		}
+		entries := f.bytesOf(s)
+		if budget -= len(entries); budget < 0 {
+			break
+		}
+		for r := range s.Relocations(entries) {
+			const abs64, rel64, relative64 = 3, 5, 13
+			words[r.Offset&^3] = true
+			if r.Type == abs64 || r.Type == rel64 || r.Type == relative64 {
+				words[r.Offset&^3+4] = true
 			}
 		}
 	}

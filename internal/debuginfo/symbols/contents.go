@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/wave"
 )
 
@@ -34,14 +35,14 @@ func newContents(data []byte) (*contents, error) {
 	c := &contents{file: f, dialect: dialects[f.machine], loaded: f.ranges(false), code: f.ranges(true)}
 	c.symbols = sync.OnceValue(func() *symbolTable {
 		for _, kind := range []elf.SectionType{elf.SHT_SYMTAB, elf.SHT_DYNSYM} {
-			if i := slices.IndexFunc(f.sections, func(s section) bool { return s.kind == kind }); i >= 0 {
-				return readSymbols(f.bytesOf(&f.sections[i]), f.linked(f.sections[i].link), c.code)
+			if i := slices.IndexFunc(f.sections, func(s elfread.Section) bool { return s.Type == kind }); i >= 0 {
+				return readSymbols(f.bytesOf(&f.sections[i]), f.linked(f.sections[i].Link), c.code)
 			}
 		}
 		return &symbolTable{}
 	})
 	c.metadata = sync.OnceValue(func() metadata {
-		return readMetadata(f.segments, func(s segment) []byte { return f.slice(s.offset, s.fileSize) })
+		return readMetadata(f.segments, func(s elfread.Segment) []byte { return f.slice(s.Offset, s.FileSize) })
 	})
 	c.debug = sync.OnceValue(func() *debugInfo { return newDebugInfo(c) })
 	return c, nil
@@ -66,9 +67,8 @@ func findRange(sorted []wave.Range, addr wave.Address) (wave.Range, bool) {
 type symbol struct {
 	name       string
 	start, end uint64
-	// other and section are the entry's st_other and st_shndx.
-	other   uint8
-	section uint16
+	// other is the entry's st_other.
+	other uint8
 	// index is the entry's number in the table.
 	index uint32
 	// reach is the highest end of this function and all before it.
@@ -81,18 +81,16 @@ type symbolTable struct {
 	variables map[string]symbol
 }
 
-func readSymbols(entries, nameBytes []byte, code []wave.Range) *symbolTable {
+func readSymbols(entries elfread.SymbolTable, nameBytes []byte, code []wave.Range) *symbolTable {
 	t := &symbolTable{variables: map[string]symbol{}}
 	names := string(nameBytes)
-	for i := range len(entries) / symbolSize {
-		b := entries[i*symbolSize:]
-		kind := elf.ST_TYPE(b[4])
-		s := symbol{start: le.Uint64(b[8:]), other: b[5], section: le.Uint16(b[6:]), index: uint32(i)}
-		if kind != elf.STT_FUNC && kind != elf.STT_OBJECT || s.section == uint16(elf.SHN_UNDEF) {
+	for i := range entries.Len() {
+		e := entries.At(i)
+		if e.Type != elf.STT_FUNC && e.Type != elf.STT_OBJECT || e.Section == elf.SHN_UNDEF {
 			continue
 		}
-		s.name, s.end = stringAt(names, uint64(le.Uint32(b))), s.start+min(le.Uint64(b[16:]), ^s.start)
-		if kind == elf.STT_OBJECT {
+		s := symbol{name: elfread.String(names, uint64(e.Name)), start: e.Value, end: e.Value + min(e.Size, ^e.Value), other: e.Other, index: i}
+		if e.Type == elf.STT_OBJECT {
 			t.variables[s.name] = s
 		} else if r, ok := findRange(code, wave.Address(s.start)); ok {
 			s.end = min(s.end, uint64(r.End))

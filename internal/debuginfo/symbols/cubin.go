@@ -9,6 +9,7 @@ import (
 	"sort"
 	"sync"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/internal/debuginfo/cursor"
 )
 
@@ -37,21 +38,21 @@ func readLoadedParts(image *io.SectionReader) *contents {
 		return nil
 	}
 	l, err := readLayout(image, true)
-	if _, cut := readUpTo(image, size-1, 1); err != nil || cut != nil || l.machine != elf.EM_CUDA {
+	if _, cut := elfread.ReadAt(image, size-1, 1); err != nil || cut != nil || l.machine != elf.EM_CUDA {
 		return nil
 	}
-	unloaded := slices.DeleteFunc(l.sections, func(s section) bool {
-		return !s.isCode() || s.addr != 0 || s.offset > size || s.size > size-s.offset
+	unloaded := slices.DeleteFunc(l.sections, func(s elfread.Section) bool {
+		return !s.IsCode() || s.Address != 0 || s.Offset > size || s.Size > size-s.Offset
 	})
-	slices.SortFunc(unloaded, func(a, b section) int { return cmp.Compare(a.offset, b.offset) })
+	slices.SortFunc(unloaded, func(a, b elfread.Section) int { return cmp.Compare(a.Offset, b.Offset) })
 	data, next := make([]byte, size), uint64(0)
-	for _, skipped := range append(unloaded, section{offset: size}) {
-		if part := data[next:max(next, skipped.offset)]; len(part) > 0 {
+	for _, skipped := range append(unloaded, elfread.Section{Offset: size}) {
+		if part := data[next:max(next, skipped.Offset)]; len(part) > 0 {
 			if n, _ := image.ReadAt(part, int64(next)); n < len(part) {
 				return nil
 			}
 		}
-		next = max(next, skipped.offset+skipped.size)
+		next = max(next, skipped.Offset+skipped.Size)
 	}
 	c, err := newContents(data)
 	if err != nil {
@@ -125,7 +126,7 @@ func (d cubin) inlineChain(c *contents, table *lineTable, seq *sequence, row int
 			}
 			return append(chain, place)
 		}
-		place.Function = d.demangle(stringAt(c.debug().strings(), nameBase+name))
+		place.Function = d.demangle(elfread.String(c.debug().strings(), nameBase+name))
 		chain, row = append(chain, place), int(callSite-1)
 	}
 	return append(chain, Place{})

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/internal/debuginfo/cursor"
 	"gpudbg/wave"
 )
@@ -51,8 +52,8 @@ func (d *debugInfo) typeAt(offset dwarf.Offset, depth int) *Type {
 			return unknownType
 		}
 		t := d.readType(e, depth)
-		if len(t.Name) > maxNameLength {
-			t.Name = t.Name[:maxNameLength]
+		if len(t.Name) > elfread.MaxString {
+			t.Name = t.Name[:elfread.MaxString]
 		}
 		return t
 	})

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/unpack"
 )
@@ -64,7 +65,7 @@ func (o *Object) readImage() (*contents, error) {
 	if c := readLoadedParts(o.Image); c != nil {
 		return c, nil
 	}
-	data, err := readUpTo(o.Image, 0, uint64(o.Image.Size()))
+	data, err := readStream(io.NewSectionReader(o.Image, 0, MaxObjectSize), uint64(o.Image.Size()))
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +112,7 @@ func (o *Object) tryFile(name string) (*objectState, error) {
 		if err == nil {
 			c, err = cache.parse(data, key)
 		}
-		if errors.Is(err, errNotCodeObject) || errors.Is(err, errCutOff) {
+		if errors.Is(err, errNotCodeObject) || errors.Is(err, elfread.ErrCutOff) {
 			return nil, fmt.Errorf("%s: not the build that was running: it has no whole GPU code object at offset %d", name, o.Offset)
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
@@ -126,7 +127,7 @@ func readPart(file *io.SectionReader, offset, size int64) ([]byte, error) {
 	if offset < 0 || size < 0 {
 		return nil, errNotCodeObject
 	}
-	head, _ := readUpTo(file, 0, unpack.SniffSize)
+	head, _ := elfread.ReadAt(file, 0, unpack.SniffSize)
 	if unpack.Sniff(head) != unpack.Plain {
 		return readPackedPart(file, offset, size)
 	}
@@ -140,7 +141,7 @@ func readPart(file *io.SectionReader, offset, size int64) ([]byte, error) {
 	if _, err := readLayout(part, false); err != nil {
 		return nil, err
 	}
-	return readUpTo(part, 0, uint64(size))
+	return readStream(part, uint64(size))
 }
 
 func readPackedPart(file io.Reader, offset, size int64) ([]byte, error) {
@@ -153,7 +154,7 @@ func readPackedPart(file io.Reader, offset, size int64) ([]byte, error) {
 	}
 	defer r.Close()
 	if _, err := io.CopyN(io.Discard, r, offset); errors.Is(err, io.EOF) {
-		return nil, errCutOff
+		return nil, elfread.ErrCutOff
 	} else if err != nil {
 		return nil, err
 	}
@@ -161,7 +162,7 @@ func readPackedPart(file io.Reader, offset, size int64) ([]byte, error) {
 		return readStream(r, uint64(size))
 	}
 	data, err := readStream(r, MaxObjectSize)
-	if errors.Is(err, errCutOff) {
+	if errors.Is(err, elfread.ErrCutOff) {
 		return slices.Clone(data), nil // without the spare capacity
 	}
 	return data, err

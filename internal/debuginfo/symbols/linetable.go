@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/internal/debuginfo/cursor"
 )
 
@@ -178,7 +179,7 @@ func (d *debugInfo) readPaths(c *cursor.Cursor, offsetSize uint64, dirs []source
 				copy(file.checksum[:], text)
 			case contentSource:
 				file.text = text
-				if format[1] == formLineStrp && len(text) == maxNameLength {
+				if format[1] == formLineStrp && len(text) == elfread.MaxString {
 					file.text = d.lineStrings()[number:] // Source finds its end
 				}
 			}
@@ -197,9 +198,9 @@ func (d *debugInfo) readForm(c *cursor.Cursor, form, offsetSize uint64) (text st
 		return string(c.Text()), 0
 	case formLineStrp:
 		number = c.Uint(offsetSize)
-		return stringAt(d.lineStrings(), number), number
+		return elfread.String(d.lineStrings(), number), number
 	case formStrp:
-		return stringAt(d.strings(), c.Uint(offsetSize)), 0
+		return elfread.String(d.strings(), c.Uint(offsetSize)), 0
 	case formData16:
 		return string(c.Bytes(md5.Size)), 0
 	case formBlock:

@@ -5,6 +5,7 @@ import (
 	"io"
 	"sync"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/wave"
 )
 
@@ -38,12 +39,12 @@ func readLoadedCopy(r io.ReaderAt, loadAddress uint64) *contents {
 		return nil
 	}
 	read := func(addr, size uint64) []byte {
-		b, _ := readUpTo(r, addr, min(size, maxLoadedTable))
+		b, _ := elfread.ReadAt(r, addr, min(size, maxLoadedTable))
 		return b
 	}
 	c := &contents{dialect: dialects[l.machine], loaded: l.ranges(false), code: l.ranges(true)}
 	c.metadata = sync.OnceValue(func() metadata {
-		return readMetadata(l.segments, func(s segment) []byte { return read(s.addr, s.fileSize) })
+		return readMetadata(l.segments, func(s elfread.Segment) []byte { return read(s.Address, s.FileSize) })
 	})
 	c.symbols = sync.OnceValue(func() *symbolTable {
 		tags := dynamicTags(l, read)
@@ -72,8 +73,8 @@ func dynamicTags(l *layout, read func(addr, size uint64) []byte) map[elf.DynTag]
 	const entrySize = 16
 	tags := map[elf.DynTag]uint64{}
 	for _, s := range l.segments {
-		if s.kind == elf.PT_DYNAMIC {
-			for b := read(s.addr, min(s.fileSize, pageSize)); len(b) >= entrySize && le.Uint64(b) != 0; b = b[entrySize:] {
+		if s.Type == elf.PT_DYNAMIC {
+			for b := read(s.Address, min(s.FileSize, pageSize)); len(b) >= entrySize && le.Uint64(b) != 0; b = b[entrySize:] {
 				tags[elf.DynTag(le.Uint64(b))] = le.Uint64(b[8:])
 			}
 			break

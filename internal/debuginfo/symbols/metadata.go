@@ -7,6 +7,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/internal/debuginfo/cursor"
 	"gpudbg/wave"
 )
@@ -23,10 +24,10 @@ const (
 // of its descriptor. A library has thousands, and one is wanted.
 type metadata map[string][]byte
 
-func readMetadata(segments []segment, read func(segment) []byte) metadata {
+func readMetadata(segments []elfread.Segment, read func(elfread.Segment) []byte) metadata {
 	m, seen := metadata{}, 0
 	for _, s := range segments {
-		if s.kind != elf.PT_NOTE || seen == maxNoteSegments {
+		if s.Type != elf.PT_NOTE || seen == maxNoteSegments {
 			continue
 		}
 		seen++
@@ -134,7 +135,7 @@ func (d *packReader) number() uint32 {
 func (d *packReader) text() []byte {
 	var n int
 	if n, d.err = d.DecodeBytesLen(); d.err == nil && n > d.reader.Len() {
-		d.err = errCutOff
+		d.err = elfread.ErrCutOff
 	}
 	if d.err != nil || n < 0 {
 		return nil

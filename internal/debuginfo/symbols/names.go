@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"gpudbg/internal/base/elfread"
+
 	"github.com/ianlancetaylor/demangle"
 )
 
@@ -17,7 +19,7 @@ func Demangle(symbol string) string { return closeUp(demangleAsGNU(symbol)) }
 // demangleAsGNU is Demangle with a space between closing brackets.
 func demangleAsGNU(symbol string) (name string) {
 	name = strings.TrimSuffix(plainSymbol(symbol), descriptorSuffix)
-	if !strings.HasPrefix(name, "_Z") || len(name) > maxNameLength {
+	if !strings.HasPrefix(name, "_Z") || len(name) > elfread.MaxString {
 		return name
 	}
 	defer keepOnPanic()

@@ -3,6 +3,7 @@ package symbols
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"path"
 	"sync"
 	"sync/atomic"
@@ -67,7 +68,7 @@ func (o *Object) ELF() ([]byte, error) {
 		return nil, s.problem
 	}
 	if s.partial {
-		return readUpTo(o.Image, 0, uint64(o.Image.Size()))
+		return readStream(io.NewSectionReader(o.Image, 0, MaxObjectSize), uint64(o.Image.Size()))
 	}
 	return s.file.data, nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/wave"
 )
 
@@ -61,7 +62,7 @@ func (u *unit) readIndex() *unitIndex {
 // qualifiedName returns the name of named[i] with its namespaces and classes.
 func (x *unitIndex) qualifiedName(i int) string {
 	name := x.named[i].name
-	for i = x.named[i].parent; i >= 0 && len(name) < maxNameLength; i = x.named[i].parent {
+	for i = x.named[i].parent; i >= 0 && len(name) < elfread.MaxString; i = x.named[i].parent {
 		if x.named[i].name != "" {
 			name = x.named[i].name + "::" + name
 		}

@@ -15,6 +15,7 @@ import (
 
 	"gpudbg/coredump"
 	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/base/elfread"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/dev/testcore"
 	"gpudbg/internal/diagnose"
@@ -62,8 +63,8 @@ func targetsOf(t *testing.T, paths []string, searchPath string) targets {
 		}
 		headers, err := corefile.ReadHeaders(f)
 		testcore.Check(t, err)
-		found.add("ELF header", span{path, 0, corefile.HeaderSize})
-		found.add("program headers", span{path, corefile.HeaderSize, headers.End - corefile.HeaderSize})
+		found.add("ELF header", span{path, 0, elfread.HeaderSize})
+		found.add("program headers", span{path, elfread.HeaderSize, headers.End - elfread.HeaderSize})
 		found.addNotes(f, headers)
 		for read, kind := range reads {
 			for _, s := range headers.Loads {
@@ -113,10 +114,10 @@ func (t targets) addSections(prefix string, f *os.File, at span) {
 	if err != nil {
 		return
 	}
-	var head [corefile.HeaderSize]byte
+	var head [elfread.HeaderSize]byte
 	_, _ = contents.ReadAt(head[:], 0) // it has just been parsed
 	const sectionHeaderSize, tableOffset = 64, 40
-	t.add(prefix+"ELF header", span{at.path, at.offset, corefile.HeaderSize + 56*int64(len(file.Progs))})
+	t.add(prefix+"ELF header", span{at.path, at.offset, elfread.HeaderSize + 56*int64(len(file.Progs))})
 	table := at.offset + int64(file.ByteOrder.Uint64(head[tableOffset:]))
 	for i, s := range file.Sections {
 		t.add(prefix+"section headers", span{at.path, table + int64(i)*sectionHeaderSize, sectionHeaderSize})

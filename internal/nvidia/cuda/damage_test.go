@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
@@ -20,14 +21,14 @@ func editSections(t testing.TB, data []byte, edit func(s section, header, conten
 	f := open(t, data).file
 	out := bytes.Clone(data)
 	for i := range uint64(f.count) {
-		header := bytes.Clone(data[f.headers+i*sectionHeaderSize:][:sectionHeaderSize])
-		s := parseSection(uint32(i), header)
+		header := bytes.Clone(data[f.header.Shoff+i*elfread.SectionSize:][:elfread.SectionSize])
+		s := sectionOf(uint32(i), elfread.RawSection(header).Decode())
 		if contents := edit(s, header, data[s.offset:][:s.size]); contents != nil {
 			binary.LittleEndian.PutUint64(header[24:], uint64(len(out)))
 			binary.LittleEndian.PutUint64(header[32:], uint64(len(contents)))
 			out = append(out, contents...)
 		}
-		copy(out[f.headers+i*sectionHeaderSize:], header)
+		copy(out[f.header.Shoff+i*elfread.SectionSize:], header)
 	}
 	return out
 }

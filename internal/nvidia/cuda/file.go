@@ -1,14 +1,13 @@
 package cuda
 
 import (
-	"bytes"
 	"debug/elf"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"sync/atomic"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/wave"
 )
@@ -65,19 +64,13 @@ type section struct {
 	offset, size uint64
 }
 
-const (
-	elfHeaderSize     = 64
-	sectionHeaderSize = 64
-	machineCUDA       = 190
-	// maxSections is ten times what a full H100 makes.
-	maxSections = 1 << 24
-)
+// maxSections is ten times what a full H100 makes.
+const maxSections = 1 << 24
 
-func parseSection(index uint32, header row) section {
+func sectionOf(index uint32, s elfread.Section) section {
 	return section{
-		index: index, name: header.u32(0), kind: sectionType(header.u32(4)), address: header.address(16),
-		offset: header.u64(24), size: header.u64(32), parent: rowID{header.u32(40), header.u32(44)},
-		entrySize: uint32(min(header.u64(56), 1<<32-1)),
+		index: index, name: s.Name, kind: sectionType(s.Type), address: wave.Address(s.Address),
+		offset: s.Offset, size: s.Size, parent: rowID{s.Link, s.Info}, entrySize: uint32(min(s.EntrySize, 1<<32-1)),
 	}
 }
 
@@ -89,18 +82,14 @@ type childKey struct {
 // run is some sections in a row.
 type run struct{ first, count uint32 }
 
-// file is the tree of a dump's sections. debug/elf is no use here: a full GPU
-// makes nearly a million sections, for which it takes 340 MiB. Nearly all belong
-// to single lanes, so of those only the place of their headers is kept.
+// file is the tree of a dump's sections. A full GPU makes nearly a million. Nearly
+// all belong to single lanes, so of those only the place of their headers is kept.
 type file struct {
 	reader io.ReaderAt
 	size   uint64
-	header row
-	// headers is the offset of the section headers, and count their number.
-	headers uint64
-	count   uint32
-	// names is the index of the section names.
-	names uint32
+	header elfread.Header
+	// count is the number of sections, and names the index of the one that names them.
+	count, names uint32
 
 	children map[childKey]*section
 	memory   []section
@@ -114,9 +103,8 @@ type file struct {
 
 // Recognize reports whether a file that starts with these bytes is a CUDA core dump.
 func Recognize(start []byte) bool {
-	header := row(start)
-	return len(start) >= 20 && bytes.HasPrefix(start, []byte(elf.ELFMAG)) &&
-		header.u16(16) == uint16(elf.ET_CORE) && header.u16(18) == machineCUDA
+	kind, machine := elfread.Identify(start)
+	return kind == elf.ET_CORE && machine == elf.EM_CUDA
 }
 
 func openFile(r io.ReaderAt, size int64) (*file, error) {
@@ -135,10 +123,10 @@ func openFile(r io.ReaderAt, size int64) (*file, error) {
 			f.laneRuns[open.table] = append(f.laneRuns[open.table], open.run)
 		}
 	}
-	err := f.eachHeader(run{0, f.count}, func(index uint32, header row) {
-		kind := sectionType(binary.LittleEndian.Uint32(header[4:]))
+	err := f.eachHeader(run{0, f.count}, func(index uint32, header elfread.RawSection) {
+		kind := sectionType(header.Type())
 		if kind.ofLane() {
-			if table := binary.LittleEndian.Uint32(header[40:]); table != open.table || index != open.first+open.count {
+			if table := header.Link(); table != open.table || index != open.first+open.count {
 				closeRun()
 				open.table, open.run = table, run{first: index}
 			}
@@ -148,7 +136,7 @@ func openFile(r io.ReaderAt, size int64) (*file, error) {
 		if len(pool) == cap(pool) {
 			pool = make([]section, 0, 256)
 		}
-		pool = append(pool, parseSection(index, header))
+		pool = append(pool, sectionOf(index, header.Decode()))
 		switch s := &pool[len(pool)-1]; {
 		case kind == globalMemorySection || kind == managedMemorySection:
 			f.memory = append(f.memory, *s)
@@ -167,56 +155,32 @@ func openFile(r io.ReaderAt, size int64) (*file, error) {
 	return f, nil
 }
 
-func (f *file) readHeader() error {
-	f.header = make(row, elfHeaderSize)
-	if err := f.readAt(f.header, 0); err != nil || !Recognize(f.header) {
-		return errors.New("not a CUDA core dump, or cut off within its first 64 bytes")
-	}
-	if elf.Class(f.header[elf.EI_CLASS]) != elf.ELFCLASS64 || elf.Data(f.header[elf.EI_DATA]) != elf.ELFDATA2LSB ||
-		f.header.u16(58) != sectionHeaderSize {
+func (f *file) readHeader() (err error) {
+	f.header, err = elfread.ReadHeader(f.reader)
+	switch {
+	case errors.Is(err, elfread.ErrUnsupported) || err == nil && f.header.Shentsize != elfread.SectionSize:
 		return errors.New("a CUDA core dump, but not a little-endian 64-bit one")
-	}
-	f.headers, f.names = f.header.u64(40), uint32(f.header.u16(62))
-	count := uint64(f.header.u16(60))
-	if f.headers == 0 {
+	case err != nil || elf.Type(f.header.Type) != elf.ET_CORE || elf.Machine(f.header.Machine) != elf.EM_CUDA:
+		return errors.New("not a CUDA core dump, or cut off within its first 64 bytes")
+	case f.header.Shoff == 0:
 		return errors.New("a CUDA core dump that was never finished: it has no section headers")
 	}
-	// Counts that need more than 16 bits are in the first section header.
-	first := make(row, sectionHeaderSize)
-	if f.readAt(first, f.headers) == nil {
-		if count == 0 {
-			count = first.u64(32)
-		}
-		if f.names == uint32(elf.SHN_XINDEX) {
-			f.names = first.u32(40)
-		}
-	}
+	count, names := f.header.SectionCount(f.reader)
 	if count > maxSections {
 		return fmt.Errorf("it claims %d sections; at most %d are read", count, maxSections)
 	}
-	if need := max(count, 1) * sectionHeaderSize; f.headers > f.size || need > f.size-f.headers {
+	if at, need := f.header.Shoff, count*elfread.SectionSize; !f.holds(at, need) {
 		return fmt.Errorf("cut off at %s of at least %s (disk full, or killed while dumping?): "+
 			"a CUDA dump keeps its index at the end, so nothing can be read. A lightweight dump is quicker to write: "+
-			"set CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory", terminal.Size(f.size), terminal.Size(max(f.headers+need, f.headers)))
+			"set CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory", terminal.Size(f.size), terminal.Size(max(at+need, at)))
 	}
-	f.count = uint32(count)
+	f.count, f.names = uint32(count), names
 	return nil
 }
 
 // eachHeader calls visit with each section header of r, which it must not keep.
-func (f *file) eachHeader(r run, visit func(index uint32, header row)) error {
-	// A buffer that stays in the processor's cache is faster than a larger one.
-	buffer := make([]byte, min(r.count, 2048)*sectionHeaderSize)
-	for index, end := r.first, r.first+r.count; index < end; {
-		chunk := buffer[:min(uint32(len(buffer)), (end-index)*sectionHeaderSize)]
-		if err := f.readAt(chunk, f.headers+uint64(index)*sectionHeaderSize); err != nil {
-			return err
-		}
-		for ; len(chunk) > 0; chunk, index = chunk[sectionHeaderSize:], index+1 {
-			visit(index, chunk[:sectionHeaderSize])
-		}
-	}
-	return nil
+func (f *file) eachHeader(r run, visit func(index uint32, header elfread.RawSection)) error {
+	return f.header.EachSection(f.reader, r.first, uint64(r.count), visit)
 }
 
 // child returns the section of that type that hangs from a row, or nil.
@@ -228,8 +192,8 @@ func (f *file) child(parent rowID, kind sectionType) *section {
 func (f *file) laneSections(table uint32) (map[childKey]*section, error) {
 	sections := map[childKey]*section{}
 	for _, r := range f.laneRuns[table] {
-		err := f.eachHeader(r, func(index uint32, header row) {
-			if s := parseSection(index, header); s.parent.row < warpSize {
+		err := f.eachHeader(r, func(index uint32, header elfread.RawSection) {
+			if s := sectionOf(index, header.Decode()); s.parent.row < warpSize {
 				sections[childKey{s.parent, s.kind}] = &s
 			}
 		})
@@ -270,13 +234,7 @@ func (f *file) contents(s *section, limit uint64) ([]byte, error) {
 }
 
 // text returns the string at an offset in the string table.
-func (f *file) text(offset uint64) string { return cString(f.strings, offset, 1<<10) }
-
-func cString(table []byte, offset uint64, limit int) string {
-	if offset >= uint64(len(table)) {
-		return ""
-	}
-	rest := table[offset:]
-	text, _, _ := bytes.Cut(rest[:min(len(rest), limit)], []byte{0})
-	return string(text)
+func (f *file) text(offset uint64) string {
+	text := elfread.String(f.strings, offset)
+	return string(text[:min(len(text), 1<<10)])
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/wave"
 )
 
@@ -25,6 +26,8 @@ type module struct {
 }
 
 type cubinLayout struct {
+	// headers are as the cubin has them, and sections those that lie within it.
+	headers  []elfread.Section
 	sections []section
 	// code is the sections that were loaded as instructions, and unloaded those that never were.
 	code, unloaded []*section
@@ -61,27 +64,23 @@ func (m *module) inside(s section) *section {
 }
 
 func (m *module) readLayout() (layout cubinLayout) {
-	data, _ := m.file.contents(m.inside(section{size: elfHeaderSize}), elfHeaderSize)
-	header := row(data)
-	count, names := uint64(header.u16(60)), uint32(header.u16(62))
-	if count == 0 {
-		first, _ := m.file.contents(m.inside(section{offset: header.u64(40), size: sectionHeaderSize}), sectionHeaderSize)
-		if count = min(row(first).u64(32), 1<<20); names == uint32(elf.SHN_XINDEX) {
-			names = row(first).u32(40)
-		}
+	if m.object.Image == nil {
+		return layout
 	}
-	size := count * sectionHeaderSize
-	headers, _ := m.file.contents(m.inside(section{offset: header.u64(40), size: size}), size)
-	layout.sections = make([]section, len(headers)/sectionHeaderSize)
-	for i := range layout.sections {
-		entry := row(headers[i*sectionHeaderSize:])
-		s := m.inside(parseSection(uint32(i), entry))
+	header, err := elfread.ReadHeader(m.object.Image)
+	headers, names, cut := header.Sections(m.object.Image)
+	if err != nil || cut != nil {
+		return layout
+	}
+	layout.headers, layout.sections = headers, make([]section, len(headers))
+	for i, entry := range headers {
+		s := m.inside(sectionOf(uint32(i), entry))
 		if s == nil || s.kind == sectionType(elf.SHT_NOBITS) {
 			continue
 		}
 		layout.sections[i] = *s
 		// A function that was never loaded keeps the address 0.
-		if isCode := elf.SectionFlag(entry.u64(8))&elf.SHF_EXECINSTR != 0; isCode && s.address != 0 {
+		if isCode := entry.Flags&elf.SHF_EXECINSTR != 0; isCode && s.address != 0 {
 			layout.code = append(layout.code, &layout.sections[i])
 		} else if isCode {
 			layout.unloaded = append(layout.unloaded, &layout.sections[i])
@@ -118,11 +117,16 @@ func (m *module) named(name string) *section {
 	layout := m.layout()
 	names, _ := m.file.contents(layout.names, 64<<20)
 	for i, s := range layout.sections {
-		if cString(names, uint64(s.name), len(name)+1) == name {
+		if string(elfread.String(names, uint64(s.name))) == name {
 			return &layout.sections[i]
 		}
 	}
 	return nil
+}
+
+func (m *module) symbols() elfread.SymbolTable {
+	table, _ := m.file.contents(m.named(".symtab"), 64<<20)
+	return table
 }
 
 // literalsAt returns what the string literal at addr may be, for dumps without
@@ -133,11 +137,11 @@ func (m *module) literalsAt(addr wave.Address) []string {
 	if initial == nil {
 		return nil
 	}
-	symbols, _ := m.file.contents(m.named(".symtab"), 64<<20)
+	symbols := m.symbols()
 	var size uint64
-	for ; len(symbols) >= symbolSize; symbols = symbols[symbolSize:] {
-		if entry := row(symbols); entry.address(8) == addr && uint32(entry.u16(6)) == initial.index {
-			size = max(size, entry.u64(16))
+	for i := range symbols.Len() {
+		if s := symbols.At(i); wave.Address(s.Value) == addr && uint32(s.Section) == initial.index {
+			size = max(size, s.Size)
 		}
 	}
 	data, _ := m.file.contents(initial, 16<<20)

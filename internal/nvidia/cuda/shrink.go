@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"gpudbg/elfwriter"
+	"gpudbg/internal/base/elfread"
 	"gpudbg/internal/base/ranges"
 	"gpudbg/wave"
 )
@@ -66,7 +67,7 @@ func (d *Dump) Shrink(keep Selection) (*elfwriter.Core, error) {
 	r := &rewriter{
 		dump: d, index: map[uint32]uint32{}, rows: map[rowID]uint32{}, brief: map[rowID]bool{}, trimmed: map[rowID][]byte{},
 		core: &elfwriter.Core{
-			Machine: machineCUDA, OSABI: elf.OSABI(f.header[elf.EI_OSABI]), ABIVersion: f.header[elf.EI_ABIVERSION], Flags: f.header.u32(48),
+			Machine: elf.EM_CUDA, OSABI: elf.OSABI(f.header.Ident[elf.EI_OSABI]), ABIVersion: f.header.Ident[elf.EI_ABIVERSION], Flags: f.header.Flags,
 		},
 	}
 	r.chooseModules(keep)
@@ -77,8 +78,8 @@ func (d *Dump) Shrink(keep Selection) (*elfwriter.Core, error) {
 		}
 	}
 	var sections []section
-	err := f.eachHeader(run{0, f.count}, func(index uint32, header row) {
-		if s := parseSection(index, header); index == f.names {
+	err := f.eachHeader(run{0, f.count}, func(index uint32, header elfread.RawSection) {
+		if s := sectionOf(index, header.Decode()); index == f.names {
 			r.names, _ = f.contents(&s, 1<<30)
 		} else if index != 0 && r.keeps(&s) {
 			sections = append(sections, s)
@@ -172,8 +173,9 @@ func (r *rewriter) addMemory(keep []wave.Range) {
 }
 
 func (r *rewriter) add(s *section) {
+	name := elfread.String(r.names, uint64(s.name))
 	out := elfwriter.Section{
-		Name: cString(r.names, uint64(s.name), 256), Type: elf.SectionType(s.kind), Flags: elf.SHF_ALLOC, Address: uint64(s.address),
+		Name: string(name[:min(len(name), 256)]), Type: elf.SectionType(s.kind), Flags: elf.SHF_ALLOC, Address: uint64(s.address),
 		Link: r.index[s.parent.table], Info: s.parent.row, EntrySize: uint64(s.entrySize), Data: r.contents(s.offset, s.size),
 	}
 	switch s.kind {

@@ -3,6 +3,9 @@ package cuda
 import (
 	"debug/elf"
 	"encoding/binary"
+	"slices"
+
+	"gpudbg/internal/base/elfread"
 )
 
 const (
@@ -26,33 +29,32 @@ func (m *module) trimmed() []byte {
 	if err != nil {
 		return nil
 	}
-	le := binary.LittleEndian
-	headers := append([]byte(nil), image[row(image).u64(40):][:len(layout.sections)*sectionHeaderSize]...)
-	for _, s := range layout.unloaded {
-		le.PutUint64(headers[s.index*sectionHeaderSize+32:], 0)
-	}
-	out := append([]byte(nil), image[:elfHeaderSize]...)
+	header, _ := elfread.ParseHeader(image) // the layout was read through it
+	headers := slices.Clone(image[header.Shoff:][:len(layout.headers)*elfread.SectionSize])
+	out := make([]byte, elfread.HeaderSize)
 	pad := func(alignment int) { out = append(out, make([]byte, -len(out)&(alignment-1))...) }
-	for i := 1; i < len(layout.sections); i++ {
-		header := headers[i*sectionHeaderSize:]
-		s := parseSection(uint32(i), header)
-		if s.kind != sectionType(elf.SHT_NOBITS) && s.size != 0 {
-			if m.inside(s) == nil || uint64(len(out))+s.size > m.image.size {
-				return nil
-			}
-			if pad(8); row(header).u64(48) > 8 {
+	for i := 1; i < len(layout.headers); i++ {
+		s, start := layout.headers[i], len(out)
+		switch {
+		case s.Type == elf.SHT_NOBITS || s.Size == 0:
+		case layout.sections[i].size == 0:
+			return nil
+		case s.IsCode() && s.Address == 0:
+			s.Size = 0
+		case uint64(len(out))+s.Size > m.image.size:
+			return nil
+		default:
+			if pad(8); s.Align > 8 {
 				pad(128)
 			}
-			le.PutUint64(header[24:], uint64(len(out)))
-			out = append(out, image[s.offset:][:s.size]...)
-		} else {
-			le.PutUint64(header[24:], uint64(len(out)))
+			start, out = len(out), append(out, image[s.Offset:][:s.Size]...)
 		}
+		const offsetField = 24
+		_, _ = binary.Encode(headers[i*elfread.SectionSize+offsetField:], binary.LittleEndian, []uint64{uint64(start), s.Size}) // it fits
 	}
 	pad(8)
 	// The program headers, which nothing needs once a cubin is loaded, go too.
-	le.PutUint64(out[32:], 0)
-	le.PutUint64(out[40:], uint64(len(out)))
-	le.PutUint16(out[56:], 0)
+	header.Phoff, header.Phnum, header.Shoff = 0, 0, uint64(len(out))
+	_, _ = binary.Encode(out, binary.LittleEndian, header) // it fits
 	return append(out, headers...)
 }

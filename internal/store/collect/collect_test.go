@@ -15,10 +15,10 @@ import (
 	"testing"
 	"time"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/dev/testcore"
 	"gpudbg/internal/dev/testenv"
-	"gpudbg/internal/store/corefile"
 	"gpudbg/internal/store/shrink"
 	"gpudbg/wave"
 )
@@ -142,7 +142,7 @@ func withBuffers(t *testing.T, path string, first wave.Address, sizes []int64, f
 		buffer.Flags, buffer.Vaddr, buffer.Filesz, buffer.Memsz = 7, uint64(first)+uint64(i)<<36, uint64(size), uint64(size)
 		programs, parts = slices.Insert(programs, 1, buffer), slices.Insert(parts, 1, io.LimitReader(fill, size))
 	}
-	offset := uint64(corefile.HeaderSize + 56*len(programs))
+	offset := uint64(elfread.HeaderSize + 56*len(programs))
 	for i := range programs {
 		if programs[i].Off = offset; i > 0 && parsed.Machine == elf.EM_AMDGPU {
 			programs[i].Off = (offset + 15) &^ 15
@@ -150,7 +150,7 @@ func withBuffers(t *testing.T, path string, first wave.Address, sizes []int64, f
 		offset += programs[i].Filesz
 	}
 	binary.LittleEndian.PutUint16(file[56:], uint16(len(programs)))
-	head, _ := binary.Append(slices.Clone(file[:corefile.HeaderSize]), binary.LittleEndian, programs)
+	head, _ := binary.Append(slices.Clone(file[:elfread.HeaderSize]), binary.LittleEndian, programs)
 	return io.NopCloser(io.MultiReader(append([]io.Reader{bytes.NewReader(head)}, parts...)...))
 }
 

@@ -1,9 +1,6 @@
 // Package corefile reads the ELF container of a core dump: its segments and notes,
 // and the Linux notes that describe a process. It knows the faults of the ROCm
 // runtime's writer, but nothing of waves.
-//
-// debug/elf is not used because it refuses a file whose segments or section table
-// are cut off, and cannot read a pipe.
 package corefile
 
 import (
@@ -15,15 +12,11 @@ import (
 	"io"
 	"math"
 
+	"gpudbg/internal/base/elfread"
 	"gpudbg/wave"
 )
 
 const (
-	// HeaderSize is the size of an ELF64 header.
-	HeaderSize        = 64
-	programHeaderSize = 56
-	// manySegments in e_phnum says that the real count is in section 0 (PN_XNUM).
-	manySegments = 0xffff
 	// maxSegments is four times the largest vm.max_map_count that distributions set.
 	maxSegments = 1 << 22
 	// droppedMark, "DROPPED1", goes in p_paddr, which has no use in a core.
@@ -44,22 +37,17 @@ var ErrEmpty = fmt.Errorf("is empty (core size limit 0, or a full disk?), so %w"
 var ErrBadHeader = errors.New("its ELF header is damaged")
 
 // ParseHeader checks a file's first bytes, and says what it is if it is no core.
-func ParseHeader(head []byte) (elf.Header64, error) {
-	var h elf.Header64
+func ParseHeader(head []byte) (elfread.Header, error) {
+	h, err := elfread.ParseHeader(head)
 	switch {
 	case len(head) == 0:
 		return h, ErrEmpty
-	case !bytes.HasPrefix(head, []byte(elf.ELFMAG)) && bytes.HasPrefix(head[min(len(head), tarMagicAt):], []byte(tarMagic)):
+	case errors.Is(err, elfread.ErrNotELF) && bytes.HasPrefix(head[min(len(head), tarMagicAt):], []byte(tarMagic)):
 		return h, fmt.Errorf("%w: it is a tar archive; unpack it first", ErrNotCore)
-	case !bytes.HasPrefix(head, []byte(elf.ELFMAG)):
-		return h, fmt.Errorf("%w: it is not an ELF file", ErrNotCore)
-	}
-	if _, err := binary.Decode(head, binary.LittleEndian, &h); err != nil {
+	case errors.Is(err, elfread.ErrCutOff):
 		return h, fmt.Errorf("cut off after %d bytes, inside its ELF header", len(head))
-	}
-	switch {
-	case elf.Class(h.Ident[elf.EI_CLASS]) != elf.ELFCLASS64 || elf.Data(h.Ident[elf.EI_DATA]) != elf.ELFDATA2LSB:
-		return h, fmt.Errorf("%w of a 64-bit little-endian machine", ErrNotCore)
+	case err != nil:
+		return h, fmt.Errorf("%w: %w", ErrNotCore, err)
 	case elf.Type(h.Type) != elf.ET_CORE:
 		return h, fmt.Errorf("%w: it is a program, library or code object, which a dump finds by itself or through --search-path", ErrNotCore)
 	}
@@ -82,7 +70,7 @@ type Segment struct {
 
 // Headers is what comes before a core's contents.
 type Headers struct {
-	Header       elf.Header64
+	Header       elfread.Header
 	Notes, Loads []Segment
 	// Blank counts headers that are all zeros or make no sense. Old runtimes leave
 	// them so for segments that did not fit the core size limit.
@@ -98,76 +86,45 @@ func (h *Headers) Machine() elf.Machine { return elf.Machine(h.Header.Machine) }
 func ReadHeaders(r io.ReaderAt) (*Headers, error) {
 	var head [tarMagicAt + len(tarMagic)]byte
 	n, err := r.ReadAt(head[:], 0)
-	if n < HeaderSize && !errors.Is(err, io.EOF) {
+	if n < elfread.HeaderSize && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	h := new(Headers)
 	if h.Header, err = ParseHeader(head[:n]); err != nil {
 		return nil, err
 	}
-	count := int64(h.Header.Phnum)
-	if count == manySegments {
-		count = extendedCount(r, &h.Header)
-	}
-	if count > 0 && (h.Header.Phentsize != programHeaderSize || h.Header.Phoff > maxOffset) || count > maxSegments {
+	count := h.Header.SegmentCount(r)
+	if count > 0 && (h.Header.Phentsize != elfread.SegmentSize || h.Header.Phoff > maxOffset) || count > maxSegments {
 		return nil, ErrBadHeader
 	}
-	h.End = int64(h.Header.Phoff) + count*programHeaderSize
-	// Reading in steps keeps a false count from costing memory.
-	buffer := make([]byte, programHeaderSize*min(count, 1024))
-	for at := int64(h.Header.Phoff); at < h.End; at += int64(len(buffer)) {
-		chunk := buffer[:min(int64(len(buffer)), h.End-at)]
-		if n, _ := r.ReadAt(chunk, at); n < len(chunk) {
-			return nil, fmt.Errorf("cut off after %d bytes, inside its list of %d segments", at+int64(n), count)
-		}
-		for next := 0; next < len(chunk); next += programHeaderSize {
-			h.add(chunk[next:], at+int64(next))
-		}
+	h.End = int64(h.Header.Phoff)
+	if h.Header.EachSegment(r, count, h.add) != nil {
+		rest, _ := elfread.ReadAt(r, uint64(h.End), elfread.SegmentSize)
+		return nil, fmt.Errorf("cut off after %d bytes, inside its list of %d segments", h.End+int64(len(rest)), count)
 	}
 	return h, nil
 }
 
-// extendedCount finds the number of segments when there are 65,535 or more. Linux
-// puts it at the very end of the file, but the first segment's contents start
-// right after the table, which tells the same of a file that is cut off or a stream.
-func extendedCount(r io.ReaderAt, h *elf.Header64) int64 {
-	var word [8]byte
-	const infoInSection, offsetInProgram = 44, 8
-	if h.Shoff != 0 && h.Shoff <= maxOffset {
-		if n, _ := r.ReadAt(word[:4], int64(h.Shoff)+infoInSection); n == 4 {
-			return int64(binary.LittleEndian.Uint32(word[:]))
-		}
-	}
-	if n, _ := r.ReadAt(word[:], int64(min(h.Phoff, maxOffset))+offsetInProgram); n == len(word) {
-		if count := (binary.LittleEndian.Uint64(word[:]) - h.Phoff) / programHeaderSize; count >= manySegments && count <= maxSegments {
-			return int64(count)
-		}
-	}
-	return manySegments
-}
-
-func (h *Headers) add(raw []byte, at int64) {
-	le := binary.LittleEndian
-	kind, flags := elf.ProgType(le.Uint32(raw)), le.Uint32(raw[4:])
-	offset, address, size, memorySize, align := le.Uint64(raw[8:]), le.Uint64(raw[16:]), le.Uint64(raw[32:]), le.Uint64(raw[40:]), le.Uint64(raw[48:])
-	s := Segment{Range: wave.RangeOf(wave.Address(address), memorySize), Flags: elf.ProgFlag(flags), Offset: int64(offset), Size: int64(size)}
-	s.Dropped, s.headerAt = size == 0 && le.Uint64(raw[24:]) == droppedMark, at
+func (h *Headers) add(_ uint32, p elfread.Segment) {
+	s := Segment{Range: wave.RangeOf(wave.Address(p.Address), p.MemorySize), Flags: p.Flags, Offset: int64(p.Offset), Size: int64(p.FileSize)}
+	s.Dropped, s.headerAt = p.FileSize == 0 && p.Physical == droppedMark, h.End
+	h.End += elfread.SegmentSize
 	switch {
-	case offset > maxOffset || size > maxOffset:
+	case p.Offset > maxOffset || p.FileSize > maxOffset:
 		h.Blank++
-	case kind == elf.PT_NOTE:
+	case p.Type == elf.PT_NOTE:
 		h.Notes = append(h.Notes, s)
-	case kind == elf.PT_LOAD && size <= s.Range.Size():
+	case p.Type == elf.PT_LOAD && p.FileSize <= s.Range.Size():
 		// The runtime writes a shift as the alignment, and section flags as the flags.
 		const runtimeAlignment = 4
-		if s.FromRuntime = align == runtimeAlignment; s.FromRuntime {
+		if s.FromRuntime = p.Align == runtimeAlignment; s.FromRuntime {
 			s.Flags = elf.PF_R
-			if elf.SectionFlag(flags)&elf.SHF_WRITE != 0 {
+			if elf.SectionFlag(p.Flags)&elf.SHF_WRITE != 0 {
 				s.Flags |= elf.PF_W
 			}
 		}
 		h.Loads = append(h.Loads, s)
-	case kind == elf.PT_NULL || kind == elf.PT_LOAD:
+	case p.Type == elf.PT_NULL || p.Type == elf.PT_LOAD:
 		h.Blank++
 	}
 }
