@@ -34,6 +34,7 @@ func (d *Dump) openCUDA(given []*file) (found bool, err error) {
 			return true, twoDumpsError(gpu, other)
 		}
 		warnings = append(warnings, fmt.Sprintf("%s is a whole dump, so %s is not used", gpu.path, other.path))
+		d.Host = (&pair{gpu: other}).image()
 	}
 	dump, err := cuda.Open(gpu.File, gpu.Size)
 	if err != nil {

@@ -41,6 +41,9 @@ type Dump struct {
 	Paths []string
 	// Image is the raw form. It is nil for NVIDIA's dumps.
 	Image *Image
+	// Host has the CPU side's memory and notes. It is Image itself where there is one.
+	// For NVIDIA's dumps it is the host core that was given too, or else nil.
+	Host *Image
 	// Snapshot's warnings cover the files too.
 	Snapshot *wave.Snapshot
 	Origin   Origin
@@ -95,7 +98,7 @@ func (d *Dump) open(paths []string, options Options) error {
 	}
 	d.Image = p.image()
 	d.Image.AssumeABI = options.AssumeABI
-	d.Origin = d.Image.Origin
+	d.Host, d.Origin = d.Image, d.Image.Origin
 	if d.Snapshot, err = d.Image.Decode(); err != nil {
 		return fmt.Errorf("%s: %w", p.gpu.path, err)
 	}

@@ -258,3 +258,11 @@ func TestLightweightGPUCoreIsNamed(t *testing.T) {
 		t.Errorf("got %d of %d waves; the whole dump has warnings %q", len(s.Waves), waves, whole.Warnings)
 	}
 }
+
+func TestHostCoreBesideACUDADumpStaysReachable(t *testing.T) {
+	host := testenv.Corpus(t, "rocm", "assert-gfx942", "core.zst")
+	dump := testcore.Open(t, testenv.Corpus(t, "cuda", "shared_range", "core.zst"), host)
+	if dump.Image != nil || dump.Host == nil || len(dump.Host.HostNotes) == 0 || !dump.Host.Memory.Map().Complete {
+		t.Errorf("got the image %v and the host %+v", dump.Image, dump.Host)
+	}
+}

@@ -111,7 +111,7 @@ func (f *rewriteFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	cli.Warn(stderr, append(plan.Table.Warnings(), plan.Warnings()...)...)
-	if dropped := plan.Image.Origin.Dropped[len(origin.Dropped):]; len(dropped) > 0 {
+	if dropped := plan.Origin.Dropped[len(origin.Dropped):]; len(dropped) > 0 {
 		cli.Warn(stderr, fmt.Sprintf("%s of buffers is left out; --max-size makes room", terminal.Size(ranges.Size(dropped))))
 	}
 	return f.output.Save(cmd, append(plan.Programs(), dump.Paths...), plan.Write)

@@ -18,13 +18,13 @@ type buffer struct {
 	pointers []wave.Address
 }
 
-// keepBuffers adds what the blamed dispatch points into. Small buffers are kept
+// keepBuffers returns what the blamed dispatch points into. Small buffers are kept
 // whole; the others share what room is left, each from its pointers on.
-func (p *Plan) keepBuffers(maxSize int64) {
-	buffers := p.buffers()
+func (p *Plan) keepBuffers(memory wave.Memory, maxSize int64) (keep []wave.Range) {
+	buffers := p.buffers(memory.Map())
 	slices.SortFunc(buffers, func(a, b buffer) int { return cmp.Compare(a.Size(), b.Size()) })
 	room := uint64(cmp.Or(maxSize, DefaultMaxSize))
-	p.Image.Origin.Dropped = slices.Clone(p.Image.Origin.Dropped)
+	p.Origin.Dropped = slices.Clone(p.Origin.Dropped)
 	for i, b := range buffers {
 		kept := []wave.Range{b.Range}
 		if share := room / uint64(len(buffers)-i); b.Size() > share {
@@ -33,21 +33,22 @@ func (p *Plan) keepBuffers(maxSize int64) {
 				kept = append(kept, wave.RangeOf(pointer, share/uint64(len(b.pointers))).Intersect(b.Range))
 			}
 			kept = ranges.Union(kept)
-			available := coredump.Readable(p.Image.Memory, []wave.Range{b.Range})
-			p.Image.Origin.Dropped = append(p.Image.Origin.Dropped, ranges.Subtract(available, kept)...)
+			available := coredump.Readable(memory, []wave.Range{b.Range})
+			p.Origin.Dropped = append(p.Origin.Dropped, ranges.Subtract(available, kept)...)
 		}
-		p.Keep, room = append(p.Keep, kept...), room-ranges.Size(kept)
+		keep, room = append(keep, kept...), room-ranges.Size(kept)
 	}
+	return keep
 }
 
-func (p *Plan) buffers() (buffers []buffer) {
+func (p *Plan) buffers(memoryMap *wave.MemoryMap) (buffers []buffer) {
 	w := p.Verdict.Wave
 	if w == nil || w.Dispatch == nil {
 		return nil
 	}
 	kernargs, _ := p.Table.Kernargs(w.Dispatch) // the bytes that lead still hold pointers
 	for _, pointer := range pointersIn(p.Verdict.KernelArgs, kernargs) {
-		mapping, ok := p.Image.Memory.Map().Find(pointer)
+		mapping, ok := memoryMap.Find(pointer)
 		if !ok || mapping.Kind == wave.ReservedMemory {
 			continue
 		}

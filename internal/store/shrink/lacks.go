@@ -18,7 +18,7 @@ func levelOf(wanted Level, source string) string {
 
 // Warnings says what the dump lacks of what was asked for. Its owner is about to delete the original.
 func (p *Plan) Warnings() (warnings []string) {
-	if level := p.Image.Origin.Level; level != p.wanted.String() {
+	if level := p.Origin.Level; level != p.wanted.String() {
 		warnings = append(warnings, fmt.Sprintf("the input is a dump of level %s, so the result is too", level))
 	}
 	for _, object := range p.Table.Used() {

@@ -14,16 +14,6 @@ import (
 	"gpudbg/internal/store/safefile"
 )
 
-// Write streams the dump. progress may be nil.
-func (p *Plan) Write(w io.Writer, progress func(done, total int64)) error {
-	if p.core != nil {
-		p.core.Progress = progress
-		_, err := p.core.WriteTo(w)
-		return err
-	}
-	return coredump.Write(w, p.Image, coredump.WriteOptions{Keep: p.Keep, Progress: progress})
-}
-
 // WriteFile writes the dump as Save does.
 func (p *Plan) WriteFile(path string, options safefile.WriteOptions, progress func(done, total int64)) error {
 	return Save(path, options, func(w io.Writer) error { return p.Write(w, progress) })

@@ -1,20 +1,18 @@
 // Package shrink chooses what a dump keeps. A mini dump is what decoding and
 // diagnosis read, recorded as they run, so the result explains itself as the
-// original does. The file format is package coredump's business.
+// original does. The file's format is its vendor's business.
 package shrink
 
 import (
 	"errors"
-	"maps"
-	"slices"
 
 	"gpudbg/coredump"
-	"gpudbg/elfwriter"
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/ranges"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
-	"gpudbg/wave"
+	"gpudbg/internal/store/shrink/format"
+	"gpudbg/internal/vendors"
 )
 
 // Level says how much a dump keeps. It is a flag value.
@@ -60,62 +58,47 @@ type Options struct {
 	Symbols symbols.Options
 }
 
-// Plan is a dump that is ready to be written. It reads from the original image.
+// Plan is a dump that is ready to be written. It reads from the original.
 type Plan struct {
-	Image *coredump.Image
-	Keep  []wave.Range
+	format.File
+	Origin coredump.Origin
 	// Verdict and Table are those of the original, for callers that show it too.
 	Verdict *diagnose.Verdict
 	Table   *symbols.Table
 
 	wanted Level
-	// core is the file, where the vendor has a format of its own.
-	core *elfwriter.Core
 }
 
-// Prepare decodes and diagnoses an image, and chooses what to keep. Facts from
-// outside, such as the fault's page, go in the image's Origin beforehand.
+// Prepare is PrepareDump for an image that has not been decoded, such as a live process's.
 func Prepare(img *coredump.Image, options Options) (*Plan, error) {
-	seen := &recorder{Memory: img.Memory}
-	snapshot, err := img.DecodeThrough(seen)
+	return PrepareDump(&coredump.Dump{Image: img, Origin: img.Origin}, options)
+}
+
+// PrepareDump diagnoses a dump, and chooses what to keep. Facts from outside, such
+// as the fault's page, go in the dump's Origin beforehand.
+func PrepareDump(dump *coredump.Dump, options Options) (*Plan, error) {
+	source := vendors.Format(dump)
+	memory := source.Memory()
+	seen := &recorder{Memory: memory}
+	snapshot, err := source.DecodeThrough(seen)
 	if err != nil {
 		return nil, err
 	}
-	decoded := seen.soFar()
-	table := symbols.New(snapshot, options.Symbols)
-	verdict := diagnose.Explain(snapshot, table, diagnose.OptionsFor(img.Origin))
-	lookAround(table)
-
-	out := *img
-	out.Origin.Level, out.Origin.Tool = levelOf(options.Level, img.Origin.Level), "gpudbg "+cli.Version()
-	plan := &Plan{Image: &out, Verdict: verdict, Table: table, wanted: options.Level, Keep: stateOf(img, snapshot, seen)}
-	reused := plan.carryCodeObjects()
-	if options.Level == Full {
-		maps.Copy(out.CodeObjects, img.CodeObjects)
-		seen.stop()
-		plan.Keep = everything(img.Memory)
-		return plan, nil
+	keep := seen.soFar()
+	p := &Plan{Origin: dump.Origin, Table: symbols.New(snapshot, options.Symbols), wanted: options.Level}
+	p.Verdict = diagnose.Explain(snapshot, p.Table, diagnose.OptionsFor(dump.Origin))
+	p.Origin.Level, p.Origin.Tool = levelOf(options.Level, dump.Origin.Level), "gpudbg "+cli.Version()
+	keep = append(keep, source.State(p.Verdict.Wave, options.Level == Args)...)
+	lookAround(p.Table)
+	switch options.Level {
+	case Full:
+		keep = everything(memory)
+	case Args:
+		keep = append(keep, p.keepBuffers(memory, options.MaxSize)...)
+	default:
 	}
-	out.HostNotes = harmlessNotes(img.HostNotes)
-	if options.Level == Args {
-		plan.keepBuffers(options.MaxSize)
-	}
-	// The list of code objects may itself lie in such a buffer by now, so only what was read to look for the file goes.
-	read := ranges.Subtract(ranges.Union(seen.stop()), reused)
-	plan.Keep = ranges.Union(slices.Concat(plan.Keep, decoded, read))
-	return plan, nil
-}
-
-// Size estimates the bytes that the dump takes if none are zeros.
-func (p *Plan) Size() int64 {
-	const headers, perRange, perMapping = 16 << 10, 64, 128
-	keep := coredump.Readable(p.Image.Memory, p.Keep)
-	size := int64(headers+len(p.Image.State)+perRange*len(keep)+perMapping*len(p.Image.Memory.Map().Mappings)) + int64(ranges.Size(keep))
-	for _, object := range p.Image.CodeObjects {
-		size += object.Size()
-	}
-	for _, note := range p.Image.HostNotes {
-		size += note.Data.Size()
-	}
-	return size
+	p.File, err = source.Cut(format.Selection{
+		All: options.Level == Full, Memory: ranges.Union(keep), Read: ranges.Union(seen.stop()), Code: p.Table.Used(), Origin: p.Origin,
+	})
+	return p, err
 }

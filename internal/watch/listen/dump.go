@@ -142,8 +142,8 @@ func (l *listener) printVerdict(plan *shrink.Plan, path string) {
 		PID  int     `json:"pid"`
 		Rank *int    `json:"rank"`
 		Dump *string `json:"dump"`
-	}{Document: report.Document{Schema: cli.Schema, Verdict: plan.Verdict}, PID: plan.Image.Origin.PID.Value}
-	if rank, ok := plan.Image.Origin.Rank.Get(); ok {
+	}{Document: report.Document{Schema: cli.Schema, Verdict: plan.Verdict}, PID: plan.Origin.PID.Value}
+	if rank, ok := plan.Origin.Rank.Get(); ok {
 		document.Rank = &rank
 	}
 	if path != "" {
