@@ -8,10 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	amd "gpudbg/internal/amd/checkup"
 	"gpudbg/internal/base/cli"
+	nvidia "gpudbg/internal/nvidia/checkup"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/watch/doctor"
-	"gpudbg/wave"
 )
 
 func doctorCommand() *cobra.Command {
@@ -27,14 +28,18 @@ nothing. Run it as the job runs: in its container, folder and environment.`,
   srun gpucore doctor --strict && srun ./train`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !slices.Contains([]wave.Vendor{"", wave.AMD, wave.NVIDIA}, wave.Vendor(vendor)) {
+			checkups := []doctor.Checkup{amd.AMD, nvidia.NVIDIA}
+			if vendor != "" {
+				checkups = slices.DeleteFunc(checkups, func(c doctor.Checkup) bool { return string(c.Vendor) != vendor })
+			}
+			if len(checkups) == 0 {
 				return cli.UsageError("--vendor is amd or nvidia")
 			}
 			machine, err := machineToExamine(library)
 			if err != nil {
 				return err
 			}
-			found := doctor.Examine(machine, wave.Vendor(vendor))
+			found := doctor.Examine(machine, checkups...)
 			if asJSON {
 				err = cli.WriteJSON(cmd.OutOrStdout(), struct {
 					Schema   int                  `json:"schema"`

@@ -18,7 +18,15 @@ GPUS are node numbers, as in the runtime's "GPU node-2". DEBUGGER names the
 program that traces the process, or says that it needs gpudbg rescue.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			list, err := ps.Read()
+			here, err := vendorsHere()
+			if err != nil {
+				return err
+			}
+			var listers []ps.Lister
+			for _, v := range here {
+				listers = append(listers, v.processes)
+			}
+			list, err := ps.Read(listers)
 			if err != nil {
 				return err
 			}

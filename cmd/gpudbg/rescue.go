@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	amd "gpudbg/internal/amd/live/driver"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/watch/listen"
 )
@@ -25,7 +26,7 @@ Run it as the user who ran the debugger. It does no harm to a healthy process.`,
 			_, stop := listen.Interruptible(cmd.Context())
 			defer stop()
 			var errs []error
-			for _, result := range listen.Rescue(pid) {
+			for _, result := range amd.Rescue(pid) {
 				if errs = append(errs, result.Err); result.Err == nil {
 					fmt.Fprintln(cmd.OutOrStdout(), result)
 				}

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	amd "gpudbg/internal/amd/live/driver"
 	"gpudbg/internal/amd/live/sample"
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
@@ -15,6 +19,7 @@ import (
 	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/shrink"
 	"gpudbg/internal/watch/listen"
+	"gpudbg/internal/watch/source"
 )
 
 func sampleCommand() *cobra.Command {
@@ -55,7 +60,7 @@ sample suspends the process's queues for a moment.`,
 			if options.Count == 0 && options.Duration == 0 {
 				fmt.Fprintf(stderr, "sampling process %d; Ctrl-C ends it\n", pid)
 			}
-			profile, err := listen.Sample(ctx, pid, options, files, stderr)
+			profile, err := takeSamples(ctx, pid, options, files, stderr)
 			if err != nil {
 				return err
 			}
@@ -81,4 +86,20 @@ sample suspends the process's queues for a moment.`,
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	addSymbolFlags(cmd, &files)
 	return cmd
+}
+
+func takeSamples(ctx context.Context, pid procfs.PID, options sample.Options, files symbols.Options, warnings io.Writer) (profile *sample.Profile, err error) {
+	driver, err := amd.Open(source.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer driver.Close()
+	message, err := json.Marshal(options)
+	if err == nil {
+		message, err = listen.Sample(ctx, driver, pid, message, files, warnings)
+	}
+	if err == nil {
+		err = json.Unmarshal(message, &profile)
+	}
+	return profile, err
 }

@@ -39,9 +39,13 @@ results are right. Use a machine whose GPUs nobody else needs just then.`,
 					return err
 				}
 			}
+			here, err := vendorsHere()
+			if err != nil {
+				return err
+			}
 			ctx, stop := listen.Interruptible(cmd.Context())
 			defer stop()
-			report := selftest.Run(ctx, args, options)
+			report := here[0].selftest(ctx, args, options)
 			if err := report.WriteText(cmd.OutOrStdout()); err != nil || report.Passed() {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/store/output"
 	"gpudbg/internal/watch/listen"
+	"gpudbg/internal/watch/source"
 )
 
 func snapshotCommand() *cobra.Command {
@@ -40,9 +41,11 @@ is asked.`,
 			ctx, stop := listen.Interruptible(cmd.Context())
 			defer stop()
 			var summary *listen.Summary
-			err = file.Save(cmd, nil, func(w io.Writer, _ func(done, total int64)) (err error) {
-				summary, err = listen.Snapshot(ctx, pid, options, w)
-				return err
+			err = withDrivers(source.Options{Level: options.Level}, func(drivers []source.Driver) error {
+				return file.Save(cmd, nil, func(w io.Writer, _ func(done, total int64)) (err error) {
+					summary, err = listen.Snapshot(ctx, drivers, pid, options, w)
+					return err
+				})
 			})
 			if err != nil {
 				return err

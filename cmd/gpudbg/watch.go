@@ -2,15 +2,18 @@ package main
 
 import (
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/watch/listen"
+	"gpudbg/internal/watch/source"
 )
 
 func watchCommand() *cobra.Command {
 	var (
 		options  listen.Options
+		wanted   source.Options
 		dumps    dumpFlags
 		pid      string
 		noFollow bool
@@ -43,11 +46,16 @@ with its status. With --pid, Ctrl-C detaches and leaves the job running.`,
 			if noFollow {
 				options.Scope = tracer.MainThread
 			}
-			if len(args) == 0 {
-				return watchRunning(pid, options)
-			}
-			status, err := listen.Launch(args, options)
-			if err != nil {
+			wanted.Level = options.Dump.Level
+			var status unix.WaitStatus
+			err = withDrivers(wanted, func(drivers []source.Driver) (err error) {
+				if options.Drivers = drivers; len(args) == 0 {
+					return watchRunning(pid, options)
+				}
+				status, err = listen.Launch(args, options)
+				return err
+			})
+			if err != nil || len(args) == 0 {
 				return err
 			}
 			tracer.DieAs(status)
@@ -59,7 +67,7 @@ with its status. With --pid, Ctrl-C detaches and leaves the job running.`,
 	flags.StringVarP(&options.Dir, "output", "o", "", "write dumps into `DIR`, which is created if need be")
 	flags.StringVar(&pid, "pid", "", "attach to the running process `PID` and its workers")
 	flags.DurationVar(&options.HangAfter, "hang-after", 0, "also dump when a queue with work makes no progress for `DURATION`, such as 10m")
-	flags.BoolVar(&options.PreciseMemory, "precise-memory", false, "stop right at a bad access, which slows kernels down (gfx90a, gfx942, gfx950, gfx1250)")
+	flags.BoolVar(&wanted.PreciseMemory, "precise-memory", false, "stop right at a bad access, which slows kernels down (gfx90a, gfx942, gfx950, gfx1250)")
 	flags.BoolVar(&noFollow, "no-follow", false, "watch only the process itself, and trace only its main thread")
 	flags.BoolVar(&options.JSON, "json", false, "print each verdict as one line of JSON")
 	dumps.addTo(cmd)

@@ -20,6 +20,7 @@ import (
 	"gpudbg/internal/amd/live/undo"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/tracer"
+	"gpudbg/internal/watch/source"
 	"gpudbg/wave"
 )
 
@@ -27,7 +28,7 @@ import (
 var ErrGone = procfs.ErrGone
 
 // ErrNoRuntime means that the process has not started the ROCm runtime, or has shut it down.
-var ErrNoRuntime = errors.New("the ROCm runtime is not running in it")
+var ErrNoRuntime = source.ErrNoGPU
 
 // Options says how to attach.
 type Options struct {

@@ -13,19 +13,17 @@ import (
 	"gpudbg/internal/amd/amdgpu"
 	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/amd/live/undo"
+	"gpudbg/internal/watch/source"
 	"gpudbg/wave"
 )
 
 // suspendRounds bounds the chase after queues that are created while others are being suspended.
 const suspendRounds = 8
 
-// QueueSerial tells apart the queues that have had the same id.
-type QueueSerial uint64
-
 type queueList struct {
 	// serials has the queues of the last listing, and no others.
-	serials map[wave.QueueID]QueueSerial
-	last    QueueSerial
+	serials map[wave.QueueID]source.QueueSerial
+	last    source.QueueSerial
 }
 
 // listQueues also makes new queues fit to be suspended.
@@ -34,7 +32,7 @@ func (p *Process) listQueues() ([]amdgpu.QueueEntry, error) {
 	if err != nil {
 		return nil, err
 	}
-	serials := make(map[wave.QueueID]QueueSerial, len(entries))
+	serials := make(map[wave.QueueID]source.QueueSerial, len(entries))
 	for _, entry := range entries {
 		serial, known := p.queues.serials[entry.QueueID]
 		if !known || kfd.Exceptions(entry.Exceptions).Has(kfd.QueueNew) {
@@ -47,20 +45,13 @@ func (p *Process) listQueues() ([]amdgpu.QueueEntry, error) {
 	return entries, nil
 }
 
-// Progress is how far a compute queue has come.
-type Progress struct {
-	Queue       wave.QueueID
-	Serial      QueueSerial
-	Read, Write wave.PacketID
-}
-
 // Progress reads the indices of the compute queues, which does not disturb them.
-func (p *Process) Progress() ([]Progress, error) {
+func (p *Process) Progress() ([]source.Progress, error) {
 	if !p.RuntimeUp() {
 		return nil, nil
 	}
 	entries, err := p.listQueues()
-	var all []Progress
+	var all []source.Progress
 	memory := p.Memory()
 	for _, entry := range entries {
 		if entry.Type != amdgpu.QueueAQL {
@@ -69,7 +60,7 @@ func (p *Process) Progress() ([]Progress, error) {
 		read, readErr := wave.ReadUint64(memory, entry.ReadIndexAddress)
 		write, writeErr := wave.ReadUint64(memory, entry.WriteIndexAddress)
 		if readErr == nil && writeErr == nil { // Else it has just been destroyed.
-			all = append(all, Progress{entry.QueueID, p.queues.serials[entry.QueueID], wave.PacketID(read), wave.PacketID(write)})
+			all = append(all, source.Progress{Queue: entry.QueueID, Serial: p.queues.serials[entry.QueueID], Read: wave.PacketID(read), Write: wave.PacketID(write)})
 		}
 	}
 	return all, err

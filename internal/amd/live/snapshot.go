@@ -6,6 +6,7 @@ import (
 
 	"gpudbg/internal/amd/amdgpu"
 	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/watch/source"
 	"gpudbg/trap"
 	"gpudbg/wave"
 )
@@ -28,7 +29,7 @@ type waveNumbers struct {
 }
 
 type identity struct {
-	queue     QueueSerial
+	queue     source.QueueSerial
 	packet    wave.Optional[wave.PacketID]
 	workgroup wave.Dim3
 	index     int

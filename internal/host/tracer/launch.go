@@ -43,9 +43,11 @@ func passGate(socket, path string, argv []string) {
 	os.Exit(1)
 }
 
-// Program is what to launch. It inherits the environment and every open file.
+// Program is what to launch. It inherits every open file.
 type Program struct {
-	Argv  []string
+	Argv []string
+	// Env is its environment, or nil for this process's.
+	Env   []string
 	Scope Scope
 	// OwnGroup puts the program in a process group of its own, away from the terminal's Ctrl-C.
 	OwnGroup bool
@@ -115,8 +117,11 @@ func startGate(socket int, path string, program Program) (procfs.PID, error) {
 			files[i] = f.Fd()
 		}
 	}
+	if program.Env == nil {
+		program.Env = os.Environ()
+	}
 	child, err := syscall.ForkExec("/proc/self/exe", append([]string{gateName, strconv.Itoa(socket), path}, program.Argv...),
-		&syscall.ProcAttr{Env: os.Environ(), Files: files, Sys: &syscall.SysProcAttr{Setpgid: program.OwnGroup}})
+		&syscall.ProcAttr{Env: program.Env, Files: files, Sys: &syscall.SysProcAttr{Setpgid: program.OwnGroup}})
 	if err != nil {
 		return 0, fmt.Errorf("cannot run %s: %w", program.Argv[0], err)
 	}

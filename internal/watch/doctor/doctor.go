@@ -1,12 +1,13 @@
 // Package doctor says whether a GPU crash on this machine, in this environment,
 // would leave a usable dump, and what to change if not.
 //
-// It knows when ROCr, CUDA and Linux write their dumps and where. It only reads:
+// When a runtime writes its dumps, and where, each vendor says itself. It only reads:
 // it changes no setting and writes no file.
 package doctor
 
 import (
 	"slices"
+	"strconv"
 
 	"gpudbg/wave"
 )
@@ -52,42 +53,68 @@ type Examination struct {
 	Checks []Check     `json:"checks"`
 }
 
-// Examine checks the machine for one vendor, or if that is empty, for each whose
-// driver is loaded. Where neither is, as on a login node, it checks for both.
-func Examine(m *Machine, vendor wave.Vendor) []Examination {
-	hasAMD, hasNVIDIA := m.exists(kfdNodes) || m.exists(kfdDevice), m.exists(nvidiaDriver)
-	var all []Examination
-	if vendor == wave.AMD || vendor == "" && (hasAMD || !hasNVIDIA) {
-		all = append(all, examine(m, wave.AMD, (*exam).amd))
-	}
-	if vendor == wave.NVIDIA || vendor == "" && (hasNVIDIA || !hasAMD) {
-		all = append(all, examine(m, wave.NVIDIA, (*exam).nvidia))
+// Checkup is the checks for one vendor.
+type Checkup struct {
+	Vendor wave.Vendor
+	// Traces are files of which one exists where the driver is loaded.
+	Traces []string
+	Run    func(*Exam)
+}
+
+// Examine checks the machine for each vendor whose driver is loaded. Where none is, as on a login node, it checks for all.
+func Examine(m *Machine, checkups ...Checkup) (all []Examination) {
+	loaded := func(c Checkup) bool { return slices.ContainsFunc(c.Traces, m.Exists) }
+	for _, checkup := range checkups {
+		if loaded(checkup) || !slices.ContainsFunc(checkups, loaded) {
+			e := &Exam{Machine: m}
+			checkup.Run(e)
+			all = append(all, Examination{checkup.Vendor, e.outlook(), e.Checks})
+		}
 	}
 	return all
 }
 
-// exam is an examination under way.
-type exam struct {
+// Exam is an examination under way.
+type Exam struct {
 	*Machine
-	checks []Check
+	Checks []Check
 }
 
-func examine(m *Machine, vendor wave.Vendor, run func(*exam)) Examination {
-	e := &exam{Machine: m}
-	run(e)
-	usable := Yes
-	if e.any(Fail) {
-		usable = No
-	} else if e.any(Warn) {
-		usable = Maybe
+func (e *Exam) outlook() Outlook {
+	has := func(status Status) bool {
+		return slices.ContainsFunc(e.Checks, func(c Check) bool { return c.Status == status })
 	}
-	return Examination{vendor, usable, e.checks}
+	switch {
+	case has(Fail):
+		return No
+	case has(Warn):
+		return Maybe
+	}
+	return Yes
 }
 
-func (e *exam) add(id string, status Status, finding, fix string) {
-	e.checks = append(e.checks, Check{id, status, finding, fix})
+// Add notes a finding.
+func (e *Exam) Add(id string, status Status, finding, fix string) {
+	e.Checks = append(e.Checks, Check{id, status, finding, fix})
 }
 
-func (e *exam) any(status Status) bool {
-	return slices.ContainsFunc(e.checks, func(c Check) bool { return c.Status == status })
+// checkPtrace checks what gpudbg needs. The runtime's own dump needs none of it.
+func (e *Exam) CheckPtrace() {
+	const capSysPtrace = 19
+	capabilities, _ := strconv.ParseUint(Field(e.Read("/proc/self/status"), "CapEff"), 16, 64)
+	capable := capabilities>>capSysPtrace&1 != 0
+	fix := "Run gpudbg with sudo."
+	if e.InContainer() {
+		fix = "Start the container with --cap-add SYS_PTRACE."
+	}
+	switch scope := e.Read("/proc/sys/kernel/yama/ptrace_scope"); {
+	case scope == "3":
+		e.Add("ptrace", Note, "ptrace_scope is 3, so gpudbg cannot work here.", "Only a reboot with a lower kernel.yama.ptrace_scope changes that.")
+	case scope == "2" && !capable:
+		e.Add("ptrace", Note, "ptrace_scope is 2, so gpudbg needs CAP_SYS_PTRACE.", fix)
+	case scope == "1" && !capable:
+		e.Add("ptrace", Note, "ptrace_scope is 1, so gpudbg can start a program but not attach to a running one.", fix)
+	default:
+		e.Add("ptrace", OK, "ptrace_scope lets gpudbg attach to your processes.", "")
+	}
 }

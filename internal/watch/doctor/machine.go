@@ -5,7 +5,6 @@ import (
 	"math"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -61,17 +60,19 @@ func ThisMachine() (*Machine, error) {
 }
 
 // read returns a file's text without the space around it, or "" if it cannot be read.
-func (m *Machine) read(path string) string {
+func (m *Machine) Read(path string) string {
 	data, _ := fs.ReadFile(m.Root, strings.TrimPrefix(path, "/"))
 	return strings.TrimSpace(string(data))
 }
 
-func (m *Machine) exists(path string) bool {
+// Exists reports whether there is such a file.
+func (m *Machine) Exists(path string) bool {
 	_, err := fs.Stat(m.Root, strings.TrimPrefix(path, "/"))
 	return err == nil
 }
 
-func (m *Machine) glob(pattern string) []string {
+// Glob returns the paths that match.
+func (m *Machine) Glob(pattern string) []string {
 	paths, _ := fs.Glob(m.Root, strings.TrimPrefix(pattern, "/"))
 	for i := range paths {
 		paths[i] = "/" + paths[i]
@@ -79,8 +80,8 @@ func (m *Machine) glob(pattern string) []string {
 	return paths
 }
 
-// field returns what follows name in a file of lines such as "name value" or "name: value".
-func field(text, name string) string {
+// Field returns what follows name in a file of lines such as "name value" or "name: value".
+func Field(text, name string) string {
 	for line := range strings.Lines(text) {
 		if rest, ok := strings.CutPrefix(line, name); ok && strings.IndexAny(rest, " \t:") == 0 {
 			return strings.Trim(rest, " \t:\n")
@@ -89,25 +90,22 @@ func field(text, name string) string {
 	return ""
 }
 
-func numberField(text, name string) uint64 {
-	n, _ := strconv.ParseUint(field(text, name), 10, 64)
-	return n
-}
-
-func (m *Machine) inContainer() bool {
-	groups := m.read("/proc/1/cgroup")
-	return m.exists("/.dockerenv") || m.exists("/run/.containerenv") ||
+// InContainer reports whether this looks like a container.
+func (m *Machine) InContainer() bool {
+	groups := m.Read("/proc/1/cgroup")
+	return m.Exists("/.dockerenv") || m.Exists("/run/.containerenv") ||
 		slices.ContainsFunc([]string{"KUBERNETES_SERVICE_HOST", "APPTAINER_CONTAINER", "SINGULARITY_CONTAINER", "container"},
 			func(name string) bool { return m.Getenv(name) != "" }) ||
 		slices.ContainsFunc([]string{"docker", "lxc", "kubepods"}, func(word string) bool { return strings.Contains(groups, word) })
 }
 
-func (m *Machine) inSlurm() bool { return m.Getenv("SLURM_JOB_ID") != "" }
+// InSlurm reports whether this is a Slurm job.
+func (m *Machine) InSlurm() bool { return m.Getenv("SLURM_JOB_ID") != "" }
 
 // mountOf returns the type of the file system that holds dir.
 func (m *Machine) mountOf(dir string) (fileSystem string) {
 	longest := -1
-	for line := range strings.Lines(m.read("/proc/self/mounts")) {
+	for line := range strings.Lines(m.Read("/proc/self/mounts")) {
 		fields := strings.Fields(line)
 		if len(fields) < 3 {
 			continue

@@ -3,6 +3,7 @@ package listen
 import (
 	"bufio"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/amd/live/sample"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/store/shrink"
 )
@@ -34,7 +34,7 @@ type request struct {
 	PID     procfs.PID `json:"pid"`
 	// One of these two is set.
 	Snapshot *snapshotRequest `json:"snapshot,omitempty"`
-	Sample   *sample.Options  `json:"sample,omitempty"`
+	Sample   json.RawMessage  `json:"sample,omitempty"`
 	// SearchPath and Sysroot are absolute.
 	SearchPath []string `json:"search_path,omitempty"`
 	Sysroot    string   `json:"sysroot,omitempty"`
@@ -48,7 +48,7 @@ type snapshotRequest struct {
 type reply struct {
 	Error   string          `json:"error,omitempty"`
 	Summary *Summary        `json:"summary,omitempty"`
-	Profile *sample.Profile `json:"profile,omitempty"`
+	Profile json.RawMessage `json:"profile,omitempty"`
 }
 
 // addressOf is in the abstract namespace, so a killed listener leaves no file behind.

@@ -6,19 +6,16 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"slices"
 	"strings"
 
 	"gpudbg/coredump"
-	"gpudbg/internal/amd/live"
-	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
-	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose/report"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/shrink"
+	"gpudbg/internal/watch/source"
 )
 
 // takeSlot waits for a turn to make a dump.
@@ -34,81 +31,35 @@ func (l *listener) takeSlot(ctx context.Context) (release func(), err error) {
 	}, nil
 }
 
-// resumesEarly reports whether a dump of that level can be written from a copy. The
-// others hold buffers, which must be read while the kernels that write them stand still.
-func resumesEarly(level shrink.Level) bool { return level != shrink.Args && level != shrink.Full }
-
-// capture returns the image of a process that is to go on. If the queues are still
-// suspended afterwards, the image is good only until they resume.
-func capture(p *live.Process, level shrink.Level) (*coredump.Image, error) {
-	image, err := captureSuspended(p, level)
-	if err == nil && resumesEarly(level) {
-		err = p.Resume()
+// capture returns a process that is to go on. Unless the moment is held, it already has.
+func (w *worker) capture(level shrink.Level) (*source.Moment, error) {
+	moment, err := w.process.Capture(level)
+	if err == nil && !moment.Held {
+		err = w.process.Resume()
 	}
-	return image, err
-}
-
-func captureSuspended(p *live.Process, level shrink.Level) (*coredump.Image, error) {
-	if err := suspend(p); err != nil {
-		return nil, err
-	}
-	if !resumesEarly(level) {
-		return p.Image()
-	}
-	image, _, err := p.Copy()
-	return image, err
-}
-
-// SymbolsFor looks for files as the process itself would: in its container and its working folder.
-func SymbolsFor(pid procfs.PID, options symbols.Options) symbols.Options {
-	theirs, err := os.Stat(pid.Path("root"))
-	if ours, _ := os.Stat("/"); err == nil && options.Sysroot == "" && !os.SameFile(ours, theirs) {
-		options.Sysroot = pid.Path("root")
-	}
-	options.SearchPath = append(slices.Clip(options.SearchPath), pid.Path("cwd"))
-	return options
+	return moment, err
 }
 
 // prepare turns a bug in the analysis into an error: the job must not pay for it with a hang.
-func prepare(image *coredump.Image, options shrink.Options) (plan *shrink.Plan, err error) {
+func prepare(moment *source.Moment, options shrink.Options) (plan *shrink.Plan, err error) {
 	defer func() {
 		if bug := recover(); bug != nil {
 			err = fmt.Errorf("a bug in gpudbg: %v", bug)
 		}
 	}()
-	options.Symbols = SymbolsFor(procfs.PID(image.Origin.PID.Value), options.Symbols)
-	return shrink.Prepare(image, options)
-}
-
-// dumpFault keeps the queues suspended until the dump is on disk: the process is about to die.
-func (w *worker) dumpFault() {
-	l, p := w.listener, w.process
-	release, _ := l.takeSlot(context.Background())
-	defer release()
-	image, err := p.Image()
-	if err != nil {
-		l.warn("cannot dump process %d: %v", p.PID, err)
-		return
-	}
-	raised, event := p.Raised(), "a GPU fault from before gpudbg attached"
-	if raised.Has(kfd.WaveMemoryViolation | kfd.WaveApertureViolation) {
-		raised &^= kfd.DeviceMemoryViolation
-	}
-	if raised != 0 {
-		event = fmt.Sprintf("GPU fault (%v)", raised)
-	}
-	l.dump(image, event, "")
+	options.Symbols = source.SymbolsFor(procfs.PID(moment.Origin.PID.Value), options.Symbols)
+	return shrink.PrepareDump(moment.Dump, options)
 }
 
 // dump writes a dump into the listener's folder, and prints the verdict even if the disk is full.
-func (l *listener) dump(image *coredump.Image, event, kind string) {
-	who := describe(image.Origin)
-	plan, err := prepare(image, l.options.Dump)
+func (l *listener) dump(moment *source.Moment, event, kind string) {
+	who := describe(moment.Origin)
+	plan, err := prepare(moment, l.options.Dump)
 	if err != nil {
 		l.warn("%s in %s, which cannot be dumped: %v", event, who, err)
 		return
 	}
-	name := shrink.FileName(image.Origin)
+	name := shrink.FileName(moment.Origin)
 	if ext := filepath.Ext(name); kind != "" {
 		name = strings.TrimSuffix(name, ext) + "." + kind + ext
 	}

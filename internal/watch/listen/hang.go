@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"gpudbg/internal/amd/live"
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/watch/source"
 	"gpudbg/wave"
 )
 
@@ -22,7 +22,7 @@ func checkInterval(limit time.Duration) time.Duration {
 // stallWatch finds queues that have work and retire none of it.
 type stallWatch struct {
 	// stalls has only the queues that had work at the last look.
-	stalls map[live.QueueSerial]stall
+	stalls map[source.QueueSerial]stall
 	dumps  int
 }
 
@@ -34,8 +34,8 @@ type stall struct {
 }
 
 // observe returns a queue that has now stood still for the limit, once for each such stall.
-func (s *stallWatch) observe(queues []live.Progress, now time.Time, limit time.Duration) (hung *live.Progress) {
-	stalls := make(map[live.QueueSerial]stall, len(queues))
+func (s *stallWatch) observe(queues []source.Progress, now time.Time, limit time.Duration) (hung *source.Progress) {
+	stalls := make(map[source.QueueSerial]stall, len(queues))
 	for i, queue := range queues {
 		if queue.Read >= queue.Write {
 			continue
@@ -75,15 +75,12 @@ func (w *worker) checkProgress() error {
 		l.options.HangAfter, hung.Queue, hung.Read, terminal.Count(int(hung.Write-hung.Read), "packet"))
 	release, _ := l.takeSlot(context.Background())
 	defer release()
-	image, err := capture(p, l.options.Dump.Level)
+	moment, err := w.capture(l.options.Dump.Level)
 	if err == nil {
-		l.dump(image, event, "hang")
+		l.dump(moment, event, "hang")
 	}
 	if w.stalls.dumps == maxHangDumps {
-		l.say("no more hangs of process %d will be dumped", p.PID)
+		l.say("no more hangs of process %d will be dumped", w.pid)
 	}
-	if err = errors.Join(err, p.Resume()); errors.Is(err, live.ErrNoRuntime) {
-		return nil
-	}
-	return err
+	return unlessNoGPU(errors.Join(err, p.Resume()))
 }

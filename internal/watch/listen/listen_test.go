@@ -5,33 +5,33 @@ import (
 	"testing"
 	"time"
 
-	"gpudbg/internal/amd/live"
+	"gpudbg/internal/watch/source"
 	"gpudbg/wave"
 )
 
 func TestStalls(t *testing.T) {
-	queue := func(serial live.QueueSerial, read, write wave.PacketID) live.Progress {
-		return live.Progress{Serial: serial, Read: read, Write: write}
+	queue := func(serial source.QueueSerial, read, write wave.PacketID) source.Progress {
+		return source.Progress{Serial: serial, Read: read, Write: write}
 	}
 	var watch stallWatch
 	for second, step := range []struct {
-		queues []live.Progress
-		hung   live.QueueSerial
+		queues []source.Progress
+		hung   source.QueueSerial
 	}{
 		// Queue 1 is idle for ever, and queue 2 gets on.
-		{[]live.Progress{queue(1, 5, 5), queue(2, 0, 9)}, 0},
-		{[]live.Progress{queue(1, 5, 5), queue(2, 0, 9)}, 0},
-		{[]live.Progress{queue(1, 5, 5), queue(2, 1, 9)}, 0},
+		{[]source.Progress{queue(1, 5, 5), queue(2, 0, 9)}, 0},
+		{[]source.Progress{queue(1, 5, 5), queue(2, 0, 9)}, 0},
+		{[]source.Progress{queue(1, 5, 5), queue(2, 1, 9)}, 0},
 		// More work is no progress. Queue 3 stalls behind it, and needs no dump of its own.
-		{[]live.Progress{queue(1, 5, 5), queue(2, 1, 10), queue(3, 0, 1)}, 0},
-		{[]live.Progress{queue(1, 5, 5), queue(2, 1, 11), queue(3, 0, 1)}, 2},
-		{[]live.Progress{queue(2, 1, 11), queue(3, 0, 1)}, 0},
+		{[]source.Progress{queue(1, 5, 5), queue(2, 1, 10), queue(3, 0, 1)}, 0},
+		{[]source.Progress{queue(1, 5, 5), queue(2, 1, 11), queue(3, 0, 1)}, 2},
+		{[]source.Progress{queue(2, 1, 11), queue(3, 0, 1)}, 0},
 		// A new queue starts afresh.
-		{[]live.Progress{queue(4, 1, 11)}, 0},
-		{[]live.Progress{queue(4, 1, 11)}, 0},
-		{[]live.Progress{queue(4, 1, 11)}, 4},
+		{[]source.Progress{queue(4, 1, 11)}, 0},
+		{[]source.Progress{queue(4, 1, 11)}, 0},
+		{[]source.Progress{queue(4, 1, 11)}, 4},
 	} {
-		var got live.QueueSerial
+		var got source.QueueSerial
 		if hung := watch.observe(step.queues, time.Unix(int64(second), 0), 2*time.Second); hung != nil {
 			got = hung.Serial
 		}
@@ -50,7 +50,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add(`{"version":1}` + "\n")
 	f.Fuzz(func(t *testing.T, line string) {
 		asked, err := readRequest(strings.NewReader(line))
-		if err == nil && asked.Snapshot == nil && asked.Sample.Rate <= 0 {
+		if err == nil && (asked.Snapshot == nil) == (asked.Sample == nil) {
 			t.Errorf("%+v is accepted", asked)
 		}
 	})

@@ -1,26 +1,28 @@
 // Package listen is what gpudbg does with a live process without a person at a prompt:
-// it waits for faults and hangs in a whole job and dumps them, takes snapshots and
-// samples, and rescues a process from a killed debugger.
+// it waits for faults and hangs in a whole job and dumps them, and takes snapshots and samples.
 //
-// It decides when to look and what to write. The driver's rules are package live's.
+// It decides when to look and what to write. It knows a driver only as a [source.Driver].
 package listen
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"os"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/amd/live"
-	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/store/shrink"
+	"gpudbg/internal/watch/source"
 )
 
 // dumpSlots is how many dumps are made at once. The other processes wait their turn in
@@ -29,12 +31,13 @@ const dumpSlots = 2
 
 // Options says what a listener does.
 type Options struct {
+	// Drivers are those of the machine's GPUs. A process has a worker for each.
+	Drivers []source.Driver
 	// Dir takes the dumps. If it is empty, faults are only forwarded.
 	Dir  string
 	Dump shrink.Options
 	// Scope says whether workers are followed.
-	Scope         tracer.Scope
-	PreciseMemory bool
+	Scope tracer.Scope
 	// HangAfter, unless 0, is how long a queue with work may stand still before it is dumped.
 	HangAfter time.Duration
 	// JSON prints each verdict as one line of JSON.
@@ -46,7 +49,6 @@ type Options struct {
 // listener holds a process and those that it starts.
 type listener struct {
 	options Options
-	device  *kfd.Device
 	tracer  *tracer.Tracer
 	slots   chan struct{}
 	relay   relay
@@ -60,27 +62,30 @@ type listener struct {
 
 	// These belong to the tracer's thread.
 	root    procfs.PID
-	workers map[procfs.PID]*worker
+	workers map[procfs.PID][]*worker
 	// refusal is why the program that was launched cannot be watched.
 	refusal error
 }
 
-func newListener(options Options) (*listener, error) {
-	device, err := kfd.Open()
-	if err != nil {
-		return nil, err
-	}
+func newListener(options Options) *listener {
 	l := &listener{
-		options: options, device: device, slots: make(chan struct{}, dumpSlots),
-		exited: make(chan unix.WaitStatus, 1), leaving: make(chan struct{}), workers: map[procfs.PID]*worker{},
+		options: options, slots: make(chan struct{}, dumpSlots),
+		exited: make(chan unix.WaitStatus, 1), leaving: make(chan struct{}), workers: map[procfs.PID][]*worker{},
 	}
 	l.tracer = tracer.New(tracer.Hooks{Started: l.started, Exited: l.ended, Signalled: l.signalled})
-	return l, nil
+	return l
 }
 
 // launch starts the job. If its GPUs cannot be debugged, it never runs.
 func (l *listener) launch(argv []string) (procfs.PID, error) {
-	pid, err := l.tracer.Launch(tracer.Program{Argv: argv, Scope: l.options.Scope})
+	env := os.Environ()
+	for _, driver := range l.options.Drivers {
+		var err error
+		if env, err = driver.Environment(env, func(message string) { l.warn("%s", message) }); err != nil {
+			return 0, err
+		}
+	}
+	pid, err := l.tracer.Launch(tracer.Program{Argv: argv, Env: env, Scope: l.options.Scope})
 	if err != nil {
 		return 0, err
 	}
@@ -120,18 +125,21 @@ func (l *listener) take(pid procfs.PID) error {
 	return l.attach(pid, false)
 }
 
+// attach fails only if every driver refuses: an integrated GPU is often another vendor's than the job's.
 func (l *listener) attach(pid procfs.PID, fresh bool) error {
-	process, err := live.Attach(l.tracer, l.device, pid, live.Options{
-		Fresh: fresh, PreciseMemory: l.options.PreciseMemory,
-		Warn: func(message string) { l.warn("process %d: %s", pid, message) },
-	})
-	if err != nil {
-		return err
+	var errs []error
+	for _, driver := range l.options.Drivers {
+		process, err := driver.Attach(l.tracer, pid, fresh, func(message string) { l.warn("process %d: %s", pid, message) })
+		if errs = append(errs, err); err == nil {
+			w := newWorker(l, pid, process)
+			l.workers[pid] = append(l.workers[pid], w)
+			l.working.Go(w.run)
+		}
 	}
-	w := newWorker(l, process)
-	l.workers[pid] = w
-	l.working.Go(w.run)
-	return nil
+	if len(l.workers[pid]) > 0 {
+		return nil
+	}
+	return errors.Join(errs...)
 }
 
 // started attaches to every new address space. Only so is a worker held before its first kernel.
@@ -141,7 +149,7 @@ func (l *listener) started(start tracer.Start) {
 		return
 	default:
 	}
-	if w := l.workers[start.PID]; w != nil && w.process.Alive() {
+	if slices.ContainsFunc(l.workers[start.PID], func(w *worker) bool { return w.process.Alive() }) {
 		return // It was seized just after this exec.
 	}
 	l.forget(start.PID)
@@ -165,29 +173,49 @@ func (l *listener) ended(pid procfs.PID, status unix.WaitStatus) {
 }
 
 func (l *listener) forget(pid procfs.PID) {
-	if w := l.workers[pid]; w != nil {
+	for _, w := range l.workers[pid] {
 		w.process.MarkGone()
-		delete(l.workers, pid)
 	}
+	delete(l.workers, pid)
 }
 
 func (l *listener) signalled(thread tracer.Thread, signal unix.Signal) (hold bool) {
 	if thread.Process == l.root && relayed(signal) && l.tracer.Sender(thread.ID) != procfs.Self() {
 		l.relay.sawDirect(signal)
 	}
-	w := l.workers[thread.Process]
-	return w != nil && w.shield.holds(thread, signal)
+	return slices.ContainsFunc(l.workers[thread.Process], func(w *worker) bool { return w.shield.holds(thread, signal) })
 }
 
-// workerOf returns the worker of a process, or an error that says that there is none.
-func (l *listener) workerOf(pid procfs.PID) (w *worker, err error) {
-	err = l.tracer.Do(func() error {
-		if w = l.workers[pid]; w == nil {
-			return fmt.Errorf("the listener does not hold the GPUs of process %d", pid)
+// workerOf returns the worker that holds the GPUs of a process. The listener's own
+// pid, which is what the shell's $! gives, stands for the only process that uses one.
+func (l *listener) workerOf(ctx context.Context, pid procfs.PID) (*worker, error) {
+	var all, busy []*worker
+	_ = l.tracer.Do(func() error {
+		if all = slices.Clone(l.workers[pid]); pid == procfs.Self() {
+			all = slices.Concat(slices.Collect(maps.Values(l.workers))...)
 		}
 		return nil
 	})
-	return w, err
+	var pids []int
+	for _, w := range all {
+		_ = w.do(ctx, func() error { // One that has gone is no candidate.
+			if w.process.UsesGPU() {
+				busy, pids = append(busy, w), append(pids, int(w.pid))
+			}
+			return nil
+		})
+	}
+	switch {
+	case len(busy) > 0 && slices.Min(pids) == slices.Max(pids):
+		return busy[0], nil
+	case len(busy) > 0:
+		return nil, fmt.Errorf("process %d is a listener: name one of its workers: %s", pid, terminal.Ranges(pids))
+	case pid == procfs.Self():
+		return nil, fmt.Errorf("process %d is a listener, and nothing that it holds uses a GPU now", pid)
+	case len(all) == 0:
+		return nil, fmt.Errorf("the listener does not hold the GPUs of process %d", pid)
+	}
+	return all[0], nil // It says what is wrong, unless its runtime has started since.
 }
 
 // close lets the workers finish their dumps and detach, and leaves the job running.
@@ -195,11 +223,10 @@ func (l *listener) close() {
 	_ = l.tracer.Do(func() error { close(l.leaving); return nil })
 	l.working.Wait()
 	l.tracer.Close()
-	_ = l.device.Close()
 }
 
 func (l *listener) notWatching(pid procfs.PID, err error) {
-	if err != nil && !errors.Is(err, live.ErrGone) {
+	if err != nil && !errors.Is(err, procfs.ErrGone) {
 		l.warn("process %d runs on unwatched: %v", pid, err)
 	}
 }

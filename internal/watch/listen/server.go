@@ -7,19 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"slices"
 	"sync"
 	"time"
 
-	"gpudbg/coredump"
-	"gpudbg/internal/amd/live"
-	"gpudbg/internal/amd/live/sample"
-	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/store/shrink"
+	"gpudbg/internal/watch/source"
 )
 
 // serveRequests answers `gpudbg snapshot` and `gpudbg sample` until stop, which waits for the answers under way.
@@ -85,12 +81,7 @@ func (l *listener) serveRequest(ctx context.Context, conn net.Conn) (result repl
 	if err != nil {
 		return result, err
 	}
-	var w *worker
-	if asked.PID == procfs.Self() {
-		w, err = l.onlyGPUWorker(ctx)
-	} else {
-		w, err = l.workerOf(asked.PID)
-	}
+	w, err := l.workerOf(ctx, asked.PID)
 	if err != nil {
 		return result, err
 	}
@@ -109,35 +100,12 @@ func (l *listener) serveRequest(ctx context.Context, conn net.Conn) (result repl
 		files.Sysroot = asked.Sysroot
 	}
 	if asked.Sample != nil {
-		result.Profile, err = w.sample(ctx, *asked.Sample, files)
+		result.Profile, err = w.sample(ctx, asked.Sample, files)
 		return result, err
 	}
 	options := shrink.Options{Level: asked.Snapshot.Level, MaxSize: asked.Snapshot.MaxSize, Symbols: files}
 	result.Summary, err = w.snapshot(ctx, options, frameWriter{conn})
 	return result, err
-}
-
-// onlyGPUWorker serves a caller who names the listener itself, as the shell's $! does.
-func (l *listener) onlyGPUWorker(ctx context.Context) (*worker, error) {
-	var all []*worker
-	_ = l.tracer.Do(func() error { all = slices.Collect(maps.Values(l.workers)); return nil })
-	var found *worker
-	var pids []int
-	for _, w := range all {
-		_ = w.do(ctx, func(p *live.Process) error { // One that has gone is no candidate.
-			if p.RuntimeUp() {
-				found, pids = w, append(pids, int(p.PID))
-			}
-			return nil
-		})
-	}
-	switch len(pids) {
-	case 0:
-		return nil, fmt.Errorf("process %d is a listener, and nothing that it holds uses a GPU now", procfs.Self())
-	case 1:
-		return found, nil
-	}
-	return nil, fmt.Errorf("process %d is a listener: name one of its workers: %s", procfs.Self(), terminal.Ranges(pids))
 }
 
 func readRequest(r io.Reader) (asked request, err error) {
@@ -150,44 +118,38 @@ func readRequest(r io.Reader) (asked request, err error) {
 		return asked, fmt.Errorf("the request cannot be read: %w", err)
 	case asked.Version != protocolVersion, (asked.Snapshot == nil) == (asked.Sample == nil):
 		return asked, errors.New("the listener is of another version: ask with the same gpudbg")
-	case asked.Sample != nil:
-		return asked, asked.Sample.Check()
 	}
 	return asked, nil
 }
 
 // snapshot writes from a copy while the worker is free again, if the level allows that.
 func (w *worker) snapshot(ctx context.Context, options shrink.Options, out io.Writer) (summary *Summary, err error) {
-	var image *coredump.Image
+	var moment *source.Moment
 	release := func() {}
 	defer func() { release() }()
-	err = w.do(ctx, func(p *live.Process) error {
+	err = w.do(ctx, func() error {
 		// Taken here, as the worker's own dumps do. Whoever holds a slot never waits for a worker.
 		slot, err := w.listener.takeSlot(ctx)
 		if err != nil {
 			return err
 		}
 		release = slot
-		if image, err = capture(p, options.Level); err == nil && p.Suspended() {
-			summary, err = writeSnapshot(ctx, image, options, out)
+		if moment, err = w.capture(options.Level); err == nil && moment.Held {
+			summary, err = writeSnapshot(ctx, moment, options, out)
 		}
 		return err
 	})
 	if err == nil && summary == nil {
-		summary, err = writeSnapshot(ctx, image, options, out)
+		summary, err = writeSnapshot(ctx, moment, options, out)
 	}
-	return summary, explainRefusal(w.process.PID, err)
+	return summary, explainRefusal(w.listener.options.Drivers, w.pid, err)
 }
 
-func (w *worker) sample(ctx context.Context, options sample.Options, files symbols.Options) (*sample.Profile, error) {
-	pid := w.process.PID
-	profile, err := sample.Run(ctx, options, SymbolsFor(pid, files), func(look func(*live.Process) error) error {
-		return w.do(ctx, func(p *live.Process) error {
-			if err := suspend(p); err != nil {
-				return err
-			}
-			return look(p)
-		})
-	})
-	return profile, explainRefusal(pid, err)
+func (w *worker) sample(ctx context.Context, options json.RawMessage, files symbols.Options) (json.RawMessage, error) {
+	sampler, ok := w.process.(source.Sampler)
+	if !ok {
+		return nil, fmt.Errorf("the GPUs of process %d cannot be sampled: use `gpudbg snapshot`", w.pid)
+	}
+	profile, err := sampler.Sample(ctx, options, source.SymbolsFor(w.pid, files), func(call func() error) error { return w.do(ctx, call) })
+	return profile, explainRefusal(w.listener.options.Drivers, w.pid, err)
 }

@@ -2,20 +2,18 @@ package listen
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
-	"gpudbg/coredump"
-	"gpudbg/internal/amd/live"
-	"gpudbg/internal/amd/live/kfd"
-	"gpudbg/internal/amd/live/sample"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/store/shrink"
+	"gpudbg/internal/watch/source"
 )
 
 // Summary is what a snapshot shows, in brief.
@@ -27,39 +25,45 @@ type Summary struct {
 
 // Snapshot writes a dump of a running process to out, and lets the process go on.
 // If a listener holds the process, that does it.
-func Snapshot(ctx context.Context, pid procfs.PID, options shrink.Options, out io.Writer) (*Summary, error) {
+func Snapshot(ctx context.Context, drivers []source.Driver, pid procfs.PID, options shrink.Options, out io.Writer) (*Summary, error) {
 	if conn := dialHolder(pid); conn != nil {
 		defer conn.Close()
 		result, err := ask(ctx, conn, request{PID: pid, Snapshot: &snapshotRequest{options.Level, options.MaxSize}}, options.Symbols, out)
 		return result.Summary, err
 	}
+	var err error
+	for _, driver := range drivers {
+		var summary *Summary
+		if summary, err = visit(ctx, driver, pid, options, out); !errors.Is(err, source.ErrNoGPU) {
+			return summary, err
+		}
+	}
+	return nil, explainRefusal(drivers, pid, err)
+}
+
+func visit(ctx context.Context, driver source.Driver, pid procfs.PID, options shrink.Options, out io.Writer) (summary *Summary, err error) {
 	var warnings []string
-	visit, err := live.Visit(pid, live.Options{Warn: func(message string) { warnings = append(warnings, message) }})
+	process, err := driver.Visit(pid, func(message string) { warnings = append(warnings, message) })
 	if err != nil {
 		return nil, err
 	}
-	defer visit.Close()
-	var image *coredump.Image
-	if err = visit.Poll(); err == nil {
-		image, err = captureSuspended(visit.Process, options.Level)
+	defer process.Close()
+	moment, err := process.Capture(options.Level)
+	if err == nil && moment.Held {
+		summary, err = writeSnapshot(ctx, moment, options, out)
 	}
-	var summary *Summary
-	// A fault is forwarded on leaving, and then the memory is gone.
-	if err == nil && (!resumesEarly(options.Level) || visit.Raised() != 0) {
-		summary, err = writeSnapshot(ctx, image, options, out)
-	}
-	if err = errors.Join(err, visit.Leave()); err == nil && summary == nil {
-		summary, err = writeSnapshot(ctx, image, options, out)
+	if err = errors.Join(err, process.Detach()); err == nil && summary == nil {
+		summary, err = writeSnapshot(ctx, moment, options, out)
 	}
 	if err != nil {
-		return nil, explainRefusal(pid, err)
+		return nil, err
 	}
 	summary.Warnings = append(warnings, summary.Warnings...)
 	return summary, nil
 }
 
-func writeSnapshot(ctx context.Context, image *coredump.Image, options shrink.Options, out io.Writer) (*Summary, error) {
-	plan, err := prepare(image, options)
+func writeSnapshot(ctx context.Context, moment *source.Moment, options shrink.Options, out io.Writer) (*Summary, error) {
+	plan, err := prepare(moment, options)
 	if err == nil {
 		err = plan.Write(cancellable{ctx, out}, nil)
 	}
@@ -83,21 +87,19 @@ func (c cancellable) Write(p []byte) (int, error) {
 
 // Sample samples a running process until the options or the context say to stop. If a listener
 // holds the process, that does it. A fault meanwhile is forwarded without a dump.
-func Sample(ctx context.Context, pid procfs.PID, options sample.Options, files symbols.Options, warnings io.Writer) (*sample.Profile, error) {
+// The options and the profile are those of the driver's [source.Sampler].
+func Sample(ctx context.Context, driver source.Driver, pid procfs.PID, options json.RawMessage, files symbols.Options, warnings io.Writer) (json.RawMessage, error) {
 	if conn := dialHolder(pid); conn != nil {
 		defer conn.Close()
-		result, err := ask(ctx, conn, request{PID: pid, Sample: &options}, files, io.Discard)
+		result, err := ask(ctx, conn, request{PID: pid, Sample: options}, files, io.Discard)
 		return result.Profile, err
 	}
-	l, err := newListener(Options{Scope: tracer.MainThread, Stderr: warnings})
-	if err != nil {
-		return nil, err
-	}
+	l := newListener(Options{Drivers: []source.Driver{driver}, Scope: tracer.MainThread, Stderr: warnings})
 	defer l.close()
 	if err := l.seize(pid); err != nil {
 		return nil, err
 	}
-	w, err := l.workerOf(pid)
+	w, err := l.workerOf(ctx, pid)
 	if err != nil {
 		return nil, err
 	}
@@ -105,21 +107,22 @@ func Sample(ctx context.Context, pid procfs.PID, options sample.Options, files s
 }
 
 // explainRefusal points from a launcher, which is the pid that people know, to its workers.
-func explainRefusal(pid procfs.PID, err error) error {
-	if !errors.Is(err, live.ErrNoRuntime) {
+func explainRefusal(drivers []source.Driver, pid procfs.PID, err error) error {
+	if !errors.Is(err, source.ErrNoGPU) {
 		return err
 	}
 	var workers []int
-	users, _ := kfd.Processes() // Without the list there is only no hint.
 	family := pid.Descendants()
-	for _, user := range users {
-		if user.Queues > 0 && slices.Contains(family, procfs.PID(user.PID)) {
-			workers = append(workers, user.PID)
+	for _, driver := range drivers {
+		for _, user := range driver.Users() {
+			if slices.Contains(family, user) {
+				workers = append(workers, int(user))
+			}
 		}
 	}
 	hint := "`gpudbg ps` lists the processes that use a GPU"
 	if len(workers) > 0 {
 		hint = "name one of its workers: " + terminal.Ranges(workers)
 	}
-	return fmt.Errorf("process %d uses no GPU (%w): %s", pid, live.ErrNoRuntime, hint)
+	return fmt.Errorf("process %d uses no GPU (%w): %s", pid, source.ErrNoGPU, hint)
 }

@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/amd/live"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/wave"
@@ -24,9 +22,6 @@ func Launch(argv []string, options Options) (unix.WaitStatus, error) {
 		return 0, err
 	}
 	defer stop()
-	if strings.Contains(os.Getenv("HSA_TOOLS_LIB"), live.DebugAgent) {
-		l.warn("HSA_TOOLS_LIB names AMD's debug agent, which cannot work beside another debugger: unset it")
-	}
 	root, err := l.launch(argv)
 	if err != nil {
 		return 0, err
@@ -72,13 +67,10 @@ func Attach(root procfs.PID, options Options) (wave.Optional[unix.WaitStatus], e
 }
 
 func startWatching(options Options) (l *listener, stop func(), err error) {
-	if l, err = newListener(options); err != nil {
-		return nil, nil, err
-	}
 	if err := checkDir(options.Dir); err != nil {
-		l.close()
 		return nil, nil, err
 	}
+	l = newListener(options)
 	stopServing := l.serveRequests()
 	return l, func() {
 		stopServing()

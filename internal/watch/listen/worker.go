@@ -4,22 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"gpudbg/internal/amd/live"
-	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/tracer"
-	"gpudbg/wave"
+	"gpudbg/internal/watch/source"
 )
 
 // worker is the one goroutine that drives a process, so that its events are handled in order.
 type worker struct {
 	listener *listener
-	process  *live.Process
+	pid      procfs.PID
+	process  source.Process
 	// calls come from snapshots and samples.
 	calls  chan func()
 	done   chan struct{}
@@ -29,16 +28,16 @@ type worker struct {
 	faulted bool
 }
 
-func newWorker(l *listener, process *live.Process) *worker {
-	return &worker{listener: l, process: process, calls: make(chan func()), done: make(chan struct{})}
+func newWorker(l *listener, pid procfs.PID, process source.Process) *worker {
+	return &worker{listener: l, pid: pid, process: process, calls: make(chan func()), done: make(chan struct{})}
 }
 
 func (w *worker) run() {
 	defer w.process.Close()
 	defer close(w.done)
-	w.listener.notWatching(w.process.PID, w.serve())
+	w.listener.notWatching(w.pid, w.serve())
 	if err := w.process.Detach(); err != nil {
-		w.listener.warn("cannot detach cleanly from process %d (%v): if it hangs, run `gpudbg rescue %[1]d`", w.process.PID, err)
+		w.listener.warn("cannot detach cleanly from process %d (%v): if it hangs, run `gpudbg rescue %[1]d`", w.pid, err)
 	}
 }
 
@@ -68,72 +67,42 @@ func (w *worker) serve() error {
 }
 
 // do runs a call between two events, and resumes the queues afterwards.
-func (w *worker) do(ctx context.Context, call func(*live.Process) error) error {
+func (w *worker) do(ctx context.Context, call func() error) error {
 	result := make(chan error, 1)
 	select {
-	case w.calls <- func() { result <- errors.Join(call(w.process), w.process.Resume()) }:
+	case w.calls <- func() { result <- errors.Join(call(), w.process.Resume()) }:
 		return <-result
 	case <-w.done:
-		return fmt.Errorf("process %d: %w", w.process.PID, live.ErrGone)
+		return fmt.Errorf("process %d: %w", w.pid, procfs.ErrGone)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
+// handleEvents passes a fault on whatever becomes of its dump.
 func (w *worker) handleEvents() error {
-	p := w.process
-	if err := p.Poll(); err != nil {
+	if faulted, err := w.process.Poll(); !faulted {
 		return err
 	}
-	earlierFault := false
-	if p.Raised() == kfd.WaveTrap || p.HasPast() {
-		err := suspend(p)
-		if err == nil && p.HasPast() {
-			earlierFault, err = hasFaultedWave(p)
-		}
-		if err = errors.Join(err, p.Resume()); err != nil && !errors.Is(err, live.ErrNoRuntime) {
-			return err
-		}
+	l := w.listener
+	w.shield.raise()
+	defer w.shield.lower(l.tracer)
+	moment, event, err := w.process.AwaitFault()
+	if err == nil && !w.faulted && l.options.Dir != "" {
+		w.faulted = true
+		release, _ := l.takeSlot(context.Background())
+		l.dump(moment, event, "")
+		defer release()
 	}
-	if p.Raised() == 0 && !earlierFault {
+	return errors.Join(unlessNoGPU(err), w.process.PassFault())
+}
+
+// unlessNoGPU drops the error that a runtime causes by shutting down just then.
+func unlessNoGPU(err error) error {
+	if errors.Is(err, source.ErrNoGPU) {
 		return nil
 	}
-	return w.handleFault()
-}
-
-// suspend suspends the queues, and sees to it that no wave seems stopped only because we are there.
-func suspend(p *live.Process) error {
-	if err := p.Suspend(); err != nil || !p.Raised().Has(kfd.WaveTrap) {
-		return err
-	}
-	return p.PassDebugTraps()
-}
-
-func hasFaultedWave(p *live.Process) (bool, error) {
-	snapshot, err := p.Snapshot()
-	if err != nil {
-		return false, err
-	}
-	return slices.ContainsFunc(snapshot.Waves, func(w *wave.Wave) bool { return w.Fault() != wave.NoFault }), nil
-}
-
-// handleFault forwards whatever becomes of the dump.
-func (w *worker) handleFault() error {
-	p := w.process
-	w.shield.raise()
-	defer w.shield.lower(w.listener.tracer)
-	err := p.AwaitWholeFault()
-	if err == nil {
-		err = suspend(p)
-	}
-	if err == nil && !w.faulted && w.listener.options.Dir != "" {
-		w.faulted = true
-		w.dumpFault()
-	}
-	if errors.Is(err, live.ErrNoRuntime) {
-		err = nil
-	}
-	return errors.Join(err, p.Forward(), p.Resume())
+	return err
 }
 
 // shield puts off the signals with which a launcher or a watchdog ends a process, while its

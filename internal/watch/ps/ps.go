@@ -1,18 +1,16 @@
-// Package ps lists the processes that use an AMD GPU, from what the driver and /proc
+// Package ps lists the processes that use a GPU, from what the drivers and /proc
 // publish. It attaches to none of them.
 package ps
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os/user"
-	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 
-	"gpudbg/internal/amd/live/kfd"
-	"gpudbg/internal/amd/live/undo"
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/host/procfs"
@@ -51,34 +49,26 @@ type GPU struct {
 	Arch wave.Optional[wave.Arch] `json:"arch"`
 }
 
-// Read lists the processes.
-func Read() (*List, error) {
-	known, err := kfd.Processes()
-	if err != nil {
-		return nil, err
-	}
-	gpus, err := kfd.GPUs()
-	if err != nil {
-		return nil, err
-	}
+// Lister lists one driver's processes, with what only the driver knows of them.
+type Lister func() ([]Process, error)
+
+// Read lists the processes. It fails only if no driver answers.
+func Read(listers []Lister) (*List, error) {
 	list := &List{Schema: cli.Schema, Processes: []Process{}, Warnings: []string{}}
-	hidden := 0
-	for _, entry := range known {
-		if len(entry.GPUs) == 0 {
-			continue // A debugger, or a helper process that one holds.
-		}
-		process := Process{PID: entry.PID, Queues: entry.Queues, VRAMBytes: entry.VRAM}
-		for _, id := range entry.GPUs {
-			gpu := GPU{ID: id}
-			if i := slices.IndexFunc(gpus, func(g kfd.GPU) bool { return g.ID == id }); i >= 0 {
-				gpu.Node, gpu.Arch = wave.Known(gpus[i].Node), wave.Optional[wave.Arch]{Value: gpus[i].Arch, Known: gpus[i].Arch != ""}
+	for _, lister := range listers {
+		processes, err := lister()
+		if err != nil {
+			if list.Warnings = append(list.Warnings, err.Error()); len(list.Warnings) == len(listers) {
+				return nil, errors.New(strings.Join(list.Warnings, "; "))
 			}
-			process.GPUs = append(process.GPUs, gpu)
 		}
-		if !process.describe() {
+		list.Processes = append(list.Processes, processes...)
+	}
+	hidden := 0
+	for i := range list.Processes {
+		if !list.Processes[i].describe() {
 			hidden++
 		}
-		list.Processes = append(list.Processes, process)
 	}
 	if hidden > 0 {
 		list.Warnings = append(list.Warnings, fmt.Sprintf("%d of these cannot be seen from here: the driver lists the host's process ids, also inside a container", hidden))
@@ -98,10 +88,7 @@ func (p *Process) describe() bool {
 		p.User.Value = owner.Username
 	}
 	if thread, err := status.Tracer.Status(); err == nil {
-		p.Debugger = wave.Known(int(thread.Process))
-	} else if identity, err := pid.Identity(); err == nil {
-		record, _ := undo.Load(identity) // rescue says what is wrong with one that cannot be read.
-		p.NeedsRescue = record != nil && record.Unfinished()
+		p.Debugger, p.NeedsRescue = wave.Known(int(thread.Process)), false
 	}
 	return true
 }

@@ -18,7 +18,7 @@ import (
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/tracer"
-	"gpudbg/internal/watch/listen"
+	"gpudbg/internal/watch/source"
 	"gpudbg/wave"
 )
 
@@ -127,7 +127,7 @@ func (d *Debugger) Image() (*coredump.Image, symbols.Options, error) {
 }
 
 func (d *Debugger) symbolOptions() symbols.Options {
-	return listen.SymbolsFor(d.pid, d.options.Symbols)
+	return source.SymbolsFor(d.pid, d.options.Symbols)
 }
 
 func (d *Debugger) begin(launched bool) {

@@ -11,13 +11,12 @@ import (
 	"time"
 
 	"gpudbg/coredump"
-	"gpudbg/internal/amd/live"
 	"gpudbg/internal/base/ranges"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/shrink"
-	"gpudbg/internal/watch/listen"
+	"gpudbg/internal/watch/source"
 	"gpudbg/wave"
 )
 
@@ -58,7 +57,7 @@ func (t *test) findWaves() (string, error) {
 	var took time.Duration
 	err := t.await("run a wave", func() (bool, error) {
 		queues, err := t.process.Progress()
-		if !slices.ContainsFunc(queues, func(q live.Progress) bool { return q.Read < q.Write }) {
+		if !slices.ContainsFunc(queues, func(q source.Progress) bool { return q.Read < q.Write }) {
 			return false, err
 		}
 		start := time.Now()
@@ -74,7 +73,7 @@ func (t *test) findWaves() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	table := symbols.New(snapshot, listen.SymbolsFor(t.pid, symbols.Options{}))
+	table := symbols.New(snapshot, source.SymbolsFor(t.pid, symbols.Options{}))
 	for _, w := range snapshot.Waves {
 		switch {
 		case !w.WorkItem(0).Known:
@@ -161,7 +160,7 @@ func (t *test) dump() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	plan, err := shrink.Prepare(image, shrink.Options{Symbols: listen.SymbolsFor(t.pid, symbols.Options{})})
+	plan, err := shrink.Prepare(image, shrink.Options{Symbols: source.SymbolsFor(t.pid, symbols.Options{})})
 	if err != nil {
 		return "", err
 	}

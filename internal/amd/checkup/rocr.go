@@ -1,10 +1,12 @@
-package doctor
+package checkup
 
 import (
 	"fmt"
 	"path"
 	"path/filepath"
 	"strings"
+
+	"gpudbg/internal/watch/doctor"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,7 +25,7 @@ const (
 )
 
 // findRuntime searches in the order in which a job is likely to: PyTorch's wheels bring their own.
-func (e *exam) findRuntime() rocr {
+func (e exam) findRuntime() rocr {
 	candidates := []string{e.Runtime}
 	if e.Runtime == "" {
 		var dirs []string
@@ -38,11 +40,11 @@ func (e *exam) findRuntime() rocr {
 		}
 		candidates = nil
 		for _, dir := range append(dirs, "/opt/rocm/lib", "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/local/lib") {
-			candidates = append(candidates, e.glob(path.Join(dir, runtimeFile))...)
+			candidates = append(candidates, e.Glob(path.Join(dir, runtimeFile))...)
 		}
 	}
 	for _, file := range candidates {
-		if code := e.read(file); code != "" {
+		if code := e.Read(file); code != "" {
 			return rocr{
 				path:        file,
 				dumps:       strings.Contains(code, "GPU core dump"),
@@ -54,30 +56,30 @@ func (e *exam) findRuntime() rocr {
 	return rocr{dumps: true, patterns: true, lightweight: true}
 }
 
-func (e *exam) checkRuntime(runtime rocr) {
+func (e exam) checkRuntime(runtime rocr) {
 	switch {
 	case runtime.path == "":
-		e.add("runtime", Warn, "No ROCm runtime was found, so a recent one is assumed.", "Name the job's libhsa-runtime64.so with --runtime.")
+		e.Add("runtime", doctor.Warn, "No ROCm runtime was found, so a recent one is assumed.", "Name the job's libhsa-runtime64.so with --runtime.")
 	case !runtime.dumps:
-		e.add("runtime", Fail, runtime.path+" is too old to write GPU cores.", "Use a newer ROCm, or run the job under gpudbg watch.")
+		e.Add("runtime", doctor.Fail, runtime.path+" is too old to write GPU cores.", "Use a newer ROCm, or run the job under gpudbg watch.")
 	default:
-		e.add("runtime", OK, runtime.path+" writes GPU cores.", "")
+		e.Add("runtime", doctor.OK, runtime.path+" writes GPU cores.", "")
 	}
 }
 
-func (e *exam) checkHSAVariables(runtime rocr) {
+func (e exam) checkHSAVariables(runtime rocr) {
 	const id = "hsa_variables"
-	before := len(e.checks)
+	before := len(e.Checks)
 	if e.Getenv("HSA_DISABLE_COREDUMP_ON_EXCEPTION") == "1" && runtime.patterns {
-		e.add(id, Fail, "HSA_DISABLE_COREDUMP_ON_EXCEPTION=1 turns the runtime's dump off.", "unset HSA_DISABLE_COREDUMP_ON_EXCEPTION")
+		e.Add(id, doctor.Fail, "HSA_DISABLE_COREDUMP_ON_EXCEPTION=1 turns the runtime's dump off.", "unset HSA_DISABLE_COREDUMP_ON_EXCEPTION")
 	}
 	if strings.Contains(e.Getenv("HSA_TOOLS_LIB"), "debug-agent") {
-		e.add(id, Warn, "HSA_TOOLS_LIB loads the debug agent. While a debugger is attached, the runtime cannot write its dump.",
+		e.Add(id, doctor.Warn, "HSA_TOOLS_LIB loads the debug agent. While a debugger is attached, the runtime cannot write its dump.",
 			"unset HSA_TOOLS_LIB, or keep the agent's printout and read it with gpucore log.")
 	}
 	for _, name := range []string{"HSA_ENABLE_VM_FAULT_MESSAGE", "HSA_ENABLE_QUEUE_FAULT_MESSAGE"} {
 		if e.Getenv(name) == "0" {
-			e.add(id, Note, name+"=0 hides the runtime's message about a fault.", "unset "+name)
+			e.Add(id, doctor.Note, name+"=0 hides the runtime's message about a fault.", "unset "+name)
 		}
 	}
 	for _, variable := range []struct {
@@ -90,45 +92,45 @@ func (e *exam) checkHSAVariables(runtime rocr) {
 		{"HSA_ENABLE_COREDUMP", false}, {"AMD_COREDUMP", false}, {"HSA_COREDUMP_FILE", false},
 	} {
 		if !variable.read && e.Getenv(variable.name) != "" {
-			e.add(id, Note, variable.name+" is set, but this runtime does not read it.", "")
+			e.Add(id, doctor.Note, variable.name+" is set, but this runtime does not read it.", "")
 		}
 	}
-	if len(e.checks) == before {
-		e.add(id, OK, "No HSA_ variable stands in the way.", "")
+	if len(e.Checks) == before {
+		e.Add(id, doctor.OK, "No HSA_ variable stands in the way.", "")
 	}
 }
 
 // checkGPUCore checks where the runtime would write. memory is that of all the GPUs.
-func (e *exam) checkGPUCore(runtime rocr, memory uint64) {
-	d := destination{id: "gpu_core", what: "GPU core", pattern: "gpucore.%p", fix: "Start the job in another folder."}
+func (e exam) checkGPUCore(runtime rocr, memory uint64) {
+	d := doctor.Destination{ID: "gpu_core", What: "GPU core", Pattern: "gpucore.%p", Fix: "Start the job in another folder."}
 	if !runtime.lightweight || e.Getenv("HSA_ENABLE_LIGHTWEIGHT_COREDUMP") != "1" {
-		d.size, d.sizeReason = memory, "all GPU memory in use"
+		d.Size, d.SizeReason = memory, "all GPU memory in use"
 		if runtime.lightweight {
-			d.sizeReason += ", unless HSA_ENABLE_LIGHTWEIGHT_COREDUMP=1"
+			d.SizeReason += ", unless HSA_ENABLE_LIGHTWEIGHT_COREDUMP=1"
 		}
 	}
 	if !runtime.patterns {
-		e.checkDestination(d)
+		e.CheckDestination(d)
 		return
 	}
-	d.fix = patternFix
+	d.Fix = patternFix
 	pattern, inherited := e.Getenv("HSA_COREDUMP_PATTERN"), false
 	if pattern == "" {
-		pattern, inherited = e.read(corePatternFile), true
+		pattern, inherited = e.Read(corePatternFile), true
 	}
-	switch handler := handlerOf(pattern); {
+	switch handler := doctor.HandlerOf(pattern); {
 	case !strings.HasPrefix(pattern, "|"):
 		if !inherited {
-			d.pattern = pattern
+			d.Pattern = pattern
 		} else if pattern != "" {
-			d.pattern = pattern + ".gpu"
+			d.Pattern = pattern + ".gpu"
 		}
-		e.checkDestination(d)
+		e.CheckDestination(d)
 	case path.IsAbs(handler) && e.Access(handler, unix.X_OK) != nil:
-		e.add(d.id, Warn, fmt.Sprintf("The runtime would pipe the GPU core to %s, which is not here. Some releases then write gpucore.PID.gpu, others nothing.", handler), d.fix)
+		e.Add(d.ID, doctor.Warn, fmt.Sprintf("The runtime would pipe the GPU core to %s, which is not here. Some releases then write gpucore.PID.gpu, others nothing.", handler), d.Fix)
 	case inherited:
-		e.add(d.id, Warn, fmt.Sprintf("The runtime would pipe the GPU core to %s, which expects a host core from the kernel and may refuse it.", handler), d.fix)
+		e.Add(d.ID, doctor.Warn, fmt.Sprintf("The runtime would pipe the GPU core to %s, which expects a host core from the kernel and may refuse it.", handler), d.Fix)
 	default:
-		e.add(d.id, OK, "The GPU core is piped to "+handler+".", "")
+		e.Add(d.ID, doctor.OK, "The GPU core is piped to "+handler+".", "")
 	}
 }

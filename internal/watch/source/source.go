@@ -1,0 +1,97 @@
+// Package source is what the listener asks of a GPU's driver: tell me when this process
+// faults, how far its queues have come, and what it looks like now. Each vendor answers
+// in a package of its own.
+package source
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"gpudbg/coredump"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/host/tracer"
+	"gpudbg/internal/store/shrink"
+	"gpudbg/wave"
+)
+
+// ErrNoGPU means that a process has not started to use a driver's GPUs, or has stopped.
+var ErrNoGPU = errors.New("no GPU runtime is running in it")
+
+// Options says what the listener will want.
+type Options struct {
+	Level shrink.Level
+	// PreciseMemory makes waves wait for each access, where the GPUs can.
+	PreciseMemory bool
+}
+
+// Warn is told of what went wrong without stopping the work.
+type Warn func(message string)
+
+// Driver is one vendor's driver, open.
+type Driver interface {
+	// Environment returns the environment in which to launch a job that would have had the given one.
+	Environment(given []string, warn Warn) ([]string, error)
+	// Attach is called on the tracer's thread, so it must be quick. A fresh process is stopped at its fork or exec.
+	Attach(t *tracer.Tracer, pid procfs.PID, fresh bool, warn Warn) (Process, error)
+	// Visit attaches to a running process that nobody traces.
+	Visit(pid procfs.PID, warn Warn) (Process, error)
+	// Users lists the processes that use the driver's GPUs, as far as that is known.
+	Users() []procfs.PID
+	Close()
+}
+
+// Process is one address space, as one driver sees it. Any goroutine may call the
+// first two methods, and one at a time the others.
+type Process interface {
+	// Alive reports whether the address space still exists.
+	Alive() bool
+	// MarkGone says that the process has exited or exec'd.
+	MarkGone()
+
+	// Ready receives when Poll may have something to do.
+	Ready() <-chan struct{}
+	// Poll takes the driver's events without waiting. It fails with [procfs.ErrGone] in the end.
+	Poll() (faulted bool, err error)
+	// AwaitFault returns the process once all of the fault that Poll told of has arrived, and
+	// a few words that name the fault. PassFault must follow, also after an error.
+	AwaitFault() (moment *Moment, event string, err error)
+	// PassFault lets the fault take the course that it would have taken unwatched.
+	PassFault() error
+
+	UsesGPU() bool
+	// Progress reads how far the queues have come, which does not disturb them.
+	Progress() ([]Progress, error)
+	// Capture returns the process as it is now. It may stand still until Resume or Detach.
+	Capture(level shrink.Level) (*Moment, error)
+	Resume() error
+
+	// Detach leaves the process as it would be unwatched. A Moment that is not held can be read until Close.
+	Detach() error
+	Close()
+}
+
+// Sampler is a Process whose waves can be looked at again and again.
+type Sampler interface {
+	// Sample takes the options and gives the profile as JSON, in which they travel to and
+	// from a listener. between runs a call between two events, and resumes the process after it.
+	Sample(ctx context.Context, options json.RawMessage, files symbols.Options, between func(call func() error) error) (json.RawMessage, error)
+}
+
+// Moment is a process at one moment, from which a dump can be made.
+type Moment struct {
+	*coredump.Dump
+	// Held says that it can be read only until the process is let go on.
+	Held bool
+}
+
+// QueueSerial tells apart the queues that have had the same id.
+type QueueSerial uint64
+
+// Progress is how far a compute queue has come. It has work while Read is below Write.
+type Progress struct {
+	Queue       wave.QueueID
+	Serial      QueueSerial
+	Read, Write wave.PacketID
+}
