@@ -119,3 +119,18 @@ const (
 	// PrivateWave is the scratch of all lanes, interleaved as the hardware keeps it.
 	PrivateWave Space = "private_wave"
 )
+
+// AccessKind says what an instruction does to memory. It is empty if unknown, and then null in JSON.
+type AccessKind string
+
+// The kinds of access.
+const (
+	Read   AccessKind = "read"
+	Write  AccessKind = "write"
+	Atomic AccessKind = "atomic"
+)
+
+// MarshalJSON implements [encoding/json.Marshaler].
+func (k AccessKind) MarshalJSON() ([]byte, error) {
+	return Optional[string]{string(k), k != ""}.MarshalJSON()
+}

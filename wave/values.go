@@ -71,6 +71,9 @@ func (m LaneMask) Has(lane int) bool { return lane >= 0 && m>>lane&1 != 0 }
 // Count returns the number of lanes in m.
 func (m LaneMask) Count() int { return bits.OnesCount64(uint64(m)) }
 
+// First returns the lowest lane in m, or 0 if there is none.
+func (m LaneMask) First() int { return bits.TrailingZeros64(uint64(m)) % 64 }
+
 // All yields the lanes of m in rising order.
 func (m LaneMask) All() iter.Seq[int] {
 	return func(yield func(int) bool) {

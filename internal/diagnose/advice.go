@@ -6,72 +6,48 @@ import (
 	"strings"
 
 	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
-// remedies are the ways to get a better dump, in a vendor's own terms.
-type remedies struct{ lines, waves, python, uncached, precise string }
-
-var vendorRemedies = map[wave.Vendor]remedies{
-	wave.AMD: {
-		lines:    "Build with -g (or -gline-tables-only) to get source lines; optimisation can stay on.",
-		waves:    "Give the host core too, which holds the waves. To get one next time, run with `ulimit -c unlimited`.",
-		python:   "AMD_SERIALIZE_KERNEL=3 HIP_LAUNCH_BLOCKING=1 PYTHONFAULTHANDLER=1",
-		uncached: "PYTORCH_NO_HIP_MEMORY_CACHING=1 HSA_DISABLE_FRAGMENT_ALLOCATOR=1",
-		precise:  "Run it again under `gpudbg watch --precise-memory`, which stops a wave at the guilty instruction.",
-	},
-	wave.NVIDIA: {
-		lines:    "Build with -lineinfo to get source lines; optimisation can stay on.",
-		waves:    "Take the dump again with CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1.",
-		python:   "CUDA_LAUNCH_BLOCKING=1",
-		uncached: "PYTORCH_NO_CUDA_MEMORY_CACHING=1",
-		precise:  "Run it again under compute-sanitizer, which names the thread and the address.",
-	},
-}
-
-// preciseArchs are the AMD GPUs on which the driver offers precise memory (kfd_topology.c).
-var preciseArchs = []wave.Arch{"gfx90a", "gfx940", "gfx941", "gfx942", "gfx950", "gfx1250"}
-
-func (q *inquiry) canBeMorePrecise() bool {
-	return !q.options.PreciseMemory && (q.snapshot.Vendor != wave.AMD || slices.Contains(preciseArchs, q.verdict.Wave.Queue.Agent.Arch))
-}
+func (q *inquiry) advice() finding.Advice { return q.vendor.Advice(wave.Arch(q.verdict.Arch)) }
 
 // linesStep says how to get lines for code that has none. Without its file, nothing shows how it was built.
-func linesStep(object *symbols.Object, remedy remedies) string {
+func linesStep(object *symbols.Object, remedy finding.Advice) string {
 	if origin, _ := object.Origin(); origin == symbols.FromLoaded || origin == symbols.NotFound {
 		return "The file that holds this kernel was not found. Put it beside the dump, or give --search-path, to get source lines."
 	}
-	return remedy.lines
+	return remedy.Lines
 }
 
 // nextStep returns the one thing that would teach the user most, or "".
 func (q *inquiry) nextStep() string {
-	v, remedy := q.verdict, vendorRemedies[q.snapshot.Vendor]
+	v, remedy := q.verdict, q.advice()
 	switch {
 	case v.Wave == nil && q.snapshot.Incomplete && slices.ContainsFunc(q.snapshot.Agents, func(a *wave.Agent) bool { return a.Supported }):
-		return remedy.waves
+		return remedy.Waves
 	case v.Wave == nil:
 		return ""
 	case v.Hang != nil && v.Groups[0].Activity != Stopped:
 		return q.hangStep()
 	case isPyTorch(v.Kernel):
-		step := "To find the Python line, run again with " + remedy.python + " and read the traceback."
-		if isMemoryFault(v.Fault) {
+		step := "To find the Python line, run again with " + remedy.Synchronous + " and read the traceback."
+		if finding.IsMemoryFault(v.Fault) {
 			step += " PyTorch's caching allocator hides overruns within its large blocks; " +
-				remedy.uncached + " brings the fault nearer to its cause."
+				remedy.Uncached + " brings the fault nearer to its cause."
 		}
 		return step
-	case isMemoryFault(v.Fault) && v.FaultMemory != nil && v.FaultMemory.Kind == PrivateRegion && v.Line != 0:
+	case finding.IsMemoryFault(v.Fault) && v.FaultMemory != nil && v.FaultMemory.Kind == PrivateRegion && v.Line != 0:
 		return q.causeStep()
-	case isMemoryFault(v.Fault) && (!v.FaultPC.Known || v.Confidence == Guess) && q.canBeMorePrecise():
-		return remedy.precise
-	case v.Line == 0 && q.table.ObjectAt(v.Wave.SourcePC()) != nil && !q.hasLines(v.Wave.SourcePC()):
+	case finding.IsMemoryFault(v.Fault) && (!v.FaultPC.Known || v.Confidence == Guess) && !q.options.PreciseMemory && remedy.Precise != "":
+		return remedy.Precise
+	case v.Line == 0 && q.table.ObjectAt(v.Wave.SourcePC()) != nil && !q.facts.HasLines(v.Wave.SourcePC()):
 		return linesStep(q.table.ObjectAt(v.Wave.SourcePC()), remedy)
-	case v.Line == 0 && v.FaultPC.Known && q.hasLines(v.FaultPC.Value) && q.snapshot.Vendor == wave.AMD:
-		return "Build this kernel with -O0 and run it again, so that each statement keeps its own instructions and line."
-	case !v.Workgroup.Known && q.snapshot.Vendor == wave.AMD:
-		return "Run with HSA_ENABLE_DEBUG=1, so that this GPU records each wave's dispatch and workgroup."
-	case isMemoryFault(v.Fault):
+	case v.Line == 0 && v.FaultPC.Known && q.facts.HasLines(v.FaultPC.Value) && remedy.Unoptimised != "":
+		return remedy.Unoptimised
+	case !v.Workgroup.Known && remedy.Identity != "":
+		return remedy.Identity
+	case finding.IsMemoryFault(v.Fault):
 		return q.memoryStep()
 	}
 	return ""
@@ -93,7 +69,7 @@ func (q *inquiry) memoryStep() string {
 	v := q.verdict
 	step := q.causeStep()
 	private := v.FaultMemory != nil && v.FaultMemory.Kind == PrivateRegion
-	if v.Confidence != Certain && len(q.options.FaultPages) == 0 && !private && v.Fault == wave.MemoryViolation && q.snapshot.Vendor == wave.AMD {
+	if v.Confidence != Certain && len(q.options.FaultPages) == 0 && !private && v.Fault == wave.MemoryViolation && q.advice().LogsNamePages {
 		step += " To check the verdict, add --log with the job's error output, which names the page."
 	}
 	return strings.TrimSpace(step)
@@ -114,8 +90,8 @@ func (q *inquiry) causeStep() string {
 	if len(v.Candidates) > 0 && !v.FaultPC.Known {
 		return "Check the indices and pointers that each candidate uses."
 	}
-	if !v.FaultAddress.Known && q.snapshot.Vendor == wave.AMD {
-		return "Check the indices and pointers that this access uses. `gpudbg run` can stop at it, to show them."
+	if step := q.advice().Step; !v.FaultAddress.Known && step != "" {
+		return "Check the indices and pointers that this access uses. " + step
 	}
 	if v.Origin == nil {
 		return ""
@@ -123,7 +99,7 @@ func (q *inquiry) causeStep() string {
 	name := "`" + v.Origin.Argument + "`"
 	base := v.FaultAddress.Value - wave.Address(v.Origin.Offset)
 	kind := q.atlasFor(v.Wave.Queue.Agent).region(base).Kind
-	if kind == DeviceRegion && !v.Origin.Traced && q.snapshot.Vendor == wave.AMD {
+	if kind == DeviceRegion && !v.Origin.Traced {
 		return "Check this access's index against the size of its buffer. That may not be " + name + ": a large index can land near any."
 	}
 	switch kind {

@@ -6,7 +6,6 @@ import (
 
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/debuginfo/unwind"
-	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
@@ -47,33 +46,6 @@ func compareInGrid(a, b *wave.Wave) int {
 	return cmp.Or(
 		cmp.Compare(p.Value[2], q.Value[2]), cmp.Compare(p.Value[1], q.Value[1]),
 		cmp.Compare(p.Value[0], q.Value[0]), cmp.Compare(a.Index.Value, b.Index.Value))
-}
-
-func isMemoryFault(f wave.Fault) bool {
-	return f == wave.MemoryViolation || f == wave.ApertureViolation || f == wave.MisalignedAddress
-}
-
-func (q *inquiry) explainFault(faulted []*wave.Wave) {
-	v, w := q.verdict, faulted[0]
-	v.Fault = w.Fault()
-	switch _, finds := w.Source.(finding.Finder); {
-	case finds:
-		q.explainFound(faulted)
-	case q.isLost(w):
-		q.explainBadJump(w)
-	case isMemoryFault(v.Fault) && !w.Stop.Instruction.Known:
-		q.explainLateFault(faulted)
-	default:
-		q.explainPromptFault(w)
-	}
-	q.describeBystanders()
-}
-
-func firstLane(lanes wave.LaneMask) int {
-	for lane := range lanes.All() {
-		return lane
-	}
-	return 0
 }
 
 // blame fills in what the wave says of itself.
@@ -127,6 +99,12 @@ func (q *inquiry) kernelOf(w *wave.Wave) *symbols.Kernel {
 	return q.table.KernelAt(frames[len(frames)-1].SourcePC)
 }
 
+// inference is what dispatchOf found for a wave that does not record its dispatch.
+type inference struct {
+	dispatch *wave.Dispatch
+	sure     bool
+}
+
 // dispatchOf returns a wave's dispatch. For a wave that does not record it, that
 // is the oldest unfinished launch of its kernel on its queue, and it is sure
 // only if there is no other. In a stripped function, any kernel of the code object may be its own.
@@ -134,6 +112,10 @@ func (q *inquiry) dispatchOf(w *wave.Wave) (d *wave.Dispatch, sure bool) {
 	if w.Dispatch != nil {
 		return w.Dispatch, true
 	}
+	if known, ok := q.inferred[w]; ok {
+		return known.dispatch, known.sure
+	}
+	defer func() { q.inferred[w] = inference{d, sure} }()
 	kernel, object := q.kernelOf(w), q.table.ObjectAt(w.SourcePC())
 	fits := func(entry wave.Address) bool {
 		if kernel != nil {
@@ -153,8 +135,8 @@ func (q *inquiry) dispatchOf(w *wave.Wave) (d *wave.Dispatch, sure bool) {
 	return d, d != nil
 }
 
-// setLanes records the faulting lanes. addresses may be nil.
-func (q *inquiry) setLanes(lanes wave.LaneMask, addresses []wave.Address) {
+// setLanes records the faulting lanes.
+func (q *inquiry) setLanes(lanes wave.LaneMask) {
 	v := q.verdict
 	if lanes == 0 {
 		return
@@ -162,7 +144,7 @@ func (q *inquiry) setLanes(lanes wave.LaneMask, addresses []wave.Address) {
 	// The wave's identity may have been inferred, so ask a copy that has it.
 	w := *v.Wave
 	w.Dispatch, w.Index, w.Workgroup = q.dispatch, v.WaveInGroup, &wave.Workgroup{Position: v.Workgroup}
-	v.Lane = firstLane(lanes)
+	v.Lane = lanes.First()
 	for number := range lanes.All() {
 		lane := Lane{Number: number, WorkItem: w.WorkItem(number)}
 		if item, ok := lane.WorkItem.Get(); ok {
@@ -170,9 +152,6 @@ func (q *inquiry) setLanes(lanes wave.LaneMask, addresses []wave.Address) {
 				item[axis] += v.Workgroup.Value[axis] * q.dispatch.WorkgroupSize[axis]
 			}
 			lane.Global = wave.Known(item)
-		}
-		if number < len(addresses) {
-			lane.Address = wave.Known(addresses[number])
 		}
 		v.FaultingLanes, v.Lanes = append(v.FaultingLanes, number), append(v.Lanes, lane)
 	}

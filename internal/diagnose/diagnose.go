@@ -10,9 +10,9 @@ import (
 	"fmt"
 	"slices"
 
-	"gpudbg/internal/amd/isa"
-	"gpudbg/internal/amd/replay"
 	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/diagnose/finding"
+	"gpudbg/internal/vendors"
 	"gpudbg/wave"
 )
 
@@ -25,12 +25,7 @@ type Options struct {
 }
 
 // FaultPage is a page at which the GPU faulted.
-type FaultPage struct {
-	// Address is anywhere in the 4 KiB page.
-	Address wave.Address
-	// Source is who reported it, as the subject of a sentence: "the driver".
-	Source string
-}
+type FaultPage = finding.FaultPage
 
 // inquiry is one run of Explain.
 type inquiry struct {
@@ -40,11 +35,25 @@ type inquiry struct {
 	terms    wave.Terms
 	verdict  *Verdict
 	launches map[*wave.Dispatch]*launch
-	programs map[isa.Target]*replay.Program
+	inferred map[*wave.Wave]inference
+	// facts is what the vendor's reader is given.
+	facts  *finding.Case
+	vendor finding.Vendor
+	reader finding.Reader
 	// dispatch is the blamed wave's, which may have been inferred.
 	dispatch *wave.Dispatch
 	// lineBefore is the position of the code before a guilty instruction that has no line.
 	lineBefore string
+}
+
+func newInquiry(snapshot *wave.Snapshot, table *symbols.Table, options Options, v *Verdict) *inquiry {
+	q := &inquiry{
+		snapshot: snapshot, table: table, options: options, terms: snapshot.Vendor.Terms(), vendor: vendors.Of(snapshot),
+		verdict: v, launches: map[*wave.Dispatch]*launch{}, inferred: map[*wave.Wave]inference{},
+	}
+	q.facts = &finding.Case{Scene: scene{q}, Table: table, Reports: options.FaultPages, PreciseMemory: options.PreciseMemory}
+	q.reader = q.vendor.Read(q.facts)
+	return q
 }
 
 // Explain diagnoses a snapshot. It always returns a verdict: what cannot be
@@ -63,10 +72,7 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 		BlockedQueues: []BlockedQueue{},
 		Evidence:      []string{},
 	}
-	q := &inquiry{
-		snapshot: snapshot, table: table, options: options, terms: snapshot.Vendor.Terms(),
-		verdict: v, launches: map[*wave.Dispatch]*launch{}, programs: map[isa.Target]*replay.Program{},
-	}
+	q := newInquiry(snapshot, table, options, v)
 	faulted := faultedWaves(snapshot)
 	v.FaultedWaves = len(faulted)
 	switch {
@@ -100,6 +106,13 @@ func (q *inquiry) note(format string, args ...any) {
 func (q *inquiry) doubt(limit Confidence, format string, args ...any) {
 	q.verdict.Confidence = q.verdict.Confidence.AtMost(limit)
 	q.note(format, args...)
+}
+
+// weigh adds a vendor's evidence.
+func (q *inquiry) weigh(evidence finding.Evidence) {
+	for _, remark := range evidence {
+		q.doubt(remark.Limit, "%s", remark.Text)
+	}
 }
 
 func (q *inquiry) explainNoWaves() {

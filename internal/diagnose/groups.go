@@ -25,6 +25,7 @@ type siteKey struct {
 	pc, entry wave.Address
 	arch      wave.Arch
 	activity  Activity
+	state     finding.State
 	// caller is the nearest return address, where the source records those.
 	caller wave.Address
 }
@@ -35,10 +36,10 @@ type site struct {
 	count   int
 	partial bool
 	// samples are the first waves in the grid, and lane is one of the first that is here.
-	samples []*wave.Wave
-	lane    int
-	polls   []Poll
-	endless bool
+	samples          []*wave.Wave
+	lane             int
+	polls            []Poll
+	endless, passing bool
 }
 
 // crowd is a Group with the sites that make it up.
@@ -67,19 +68,16 @@ func (q *inquiry) sortIntoSites(tell func(*site)) []*site {
 		return last
 	}
 	for _, w := range q.snapshot.Waves {
-		key := siteKey{pc: w.SourcePC(), arch: w.Queue.Agent.Arch, activity: activityOf(w)}
+		spot := finding.SpotOf(w)
+		key := siteKey{pc: spot.PC, arch: w.Queue.Agent.Arch, activity: activityOf(w), state: spot.State, caller: spot.Caller}
 		if w.Dispatch != nil {
 			key.entry = w.Dispatch.KernelEntry.Value
 		}
-		finder, finds := w.Source.(finding.Finder)
-		if !finds || key.activity != Running {
-			add(key, w, firstLane(w.Exec))
-			continue
+		if key.activity == Running {
+			key.activity = activities[spot.State]
 		}
-		found := finder.Activity()
-		key.pc, key.activity, key.caller = found.PC, foundActivities[found.State], found.Caller
-		s := add(key, w, firstLane(found.Lanes))
-		s.partial = s.partial || found.Parted
+		s := add(key, w, spot.Lanes.First())
+		s.partial = s.partial || spot.Parted
 	}
 	slices.SortStableFunc(sites, func(a, b *site) int {
 		return cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.pc, b.pc))
@@ -98,6 +96,33 @@ func (s *site) add(w *wave.Wave, lane int) {
 	}
 	if at < sampled {
 		s.samples = slices.Insert(s.samples[:min(len(s.samples), sampled-1)], at, w)
+	}
+}
+
+var activities = [...]Activity{finding.Running: Running, finding.AtBarrier: AtBarrier, finding.Spinning: Spinning}
+
+// classify asks what the waves of each site wait for.
+func (q *inquiry) classify(sites []*site, hung bool) {
+	for _, s := range sites[:min(len(sites), maxSites)] {
+		if s.activity == Faulted || s.activity == Stopped {
+			continue
+		}
+		samples := s.samples
+		if !hung {
+			samples = samples[:1]
+		}
+		wait := q.reader.Wait(samples, finding.Spot{State: s.state, PC: s.pc}, hung)
+		s.activity, s.pc, s.endless, s.passing = activities[wait.State], wait.PC, wait.Endless, wait.Passing
+		if wait.State == finding.Running {
+			s.pc = q.reader.NearestLine(samples[0], s.pc)
+		}
+		for _, found := range wait.Polls {
+			poll := Poll{Space: found.Space, Address: found.Address, Value: found.Value}
+			if poll.Space == wave.Global {
+				poll.Origin = q.atlasFor(found.Wave.Queue.Agent).holder(q.pointersOf(found.Wave), poll.Address)
+			}
+			s.polls = append(s.polls, poll)
+		}
 	}
 }
 

@@ -20,9 +20,7 @@ func (q *inquiry) explainHang() {
 	site := awaited.sites[0]
 	q.blame(site.samples[0], site.lane)
 	v.CallStack, v.Place = awaited.CallStack, awaited.Place
-	if finder, ok := v.Wave.Source.(finding.Finder); ok {
-		v.StopPC = wave.Known(finder.Activity().StopPC)
-	}
+	v.StopPC = wave.Known(finding.SpotOf(v.Wave).StopPC)
 	q.setGroups(crowds, awaited)
 	v.Hang = q.hangOf(crowds, awaited)
 
@@ -45,9 +43,8 @@ func (q *inquiry) explainHang() {
 
 // describeBystanders groups the waves of a snapshot with a fault, and looks for a
 // hang behind a trap that only served to force the dump.
-func (q *inquiry) describeBystanders() {
+func (q *inquiry) describeBystanders(forced bool) {
 	v := q.verdict
-	forced := q.isForcedDump()
 	crowds := q.survey(forced)
 	blamed := crowds[slices.IndexFunc(crowds, func(c *crowd) bool {
 		return c.Activity == Faulted && slices.ContainsFunc(c.sites, func(s *site) bool { return s.pc == v.Wave.SourcePC() })
@@ -105,8 +102,8 @@ func (q *inquiry) hangOf(crowds []*crowd, awaited *crowd) *Hang {
 		}
 		clauses = append(clauses, count+" "+c.Description)
 	}
-	// An AMD barrier opens once every wave is at one, so waves that are all there are only passing through.
-	if q.snapshot.Vendor == wave.AMD && !slices.ContainsFunc(crowds, func(c *crowd) bool { return c.Activity == Spinning }) {
+	// Waves that are all at barriers which any barrier opens are only passing through.
+	if !slices.ContainsFunc(crowds, func(c *crowd) bool { return c.Activity == Spinning || !c.sites[0].passing }) {
 		hang.Waiting = false
 	}
 	if rest := len(crowds) - len(clauses); rest > 0 {

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strconv"
 
-	"gpudbg/internal/amd/replay"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
@@ -34,7 +34,7 @@ func (a atlas) fieldAt(pointers []pointer, addr wave.Address) (field, bool) {
 }
 
 // setOperand records the value in memory that the faulting address was computed from.
-func (q *inquiry) setOperand(found *replay.Operand) {
+func (q *inquiry) setOperand(found *finding.Operand) {
 	v := q.verdict
 	o := &Operand{
 		Place: q.placeAt(found.PC), PC: found.PC, Space: found.Space, Address: found.Address,
@@ -59,7 +59,7 @@ func (q *inquiry) setOperand(found *replay.Operand) {
 }
 
 // untypedValue shows a value as a signed number, unless that is unlikely to be how it is meant.
-func untypedValue(found *replay.Operand) Literal {
+func untypedValue(found *finding.Operand) Literal {
 	const largestIndex = 1 << 40
 	unused := 64 - 8*found.Size
 	number := int64(found.Value<<unused) >> unused
@@ -70,7 +70,7 @@ func untypedValue(found *replay.Operand) Literal {
 }
 
 // nameOperand gives an operand the name and type that the arguments imply, and remarks on a value that the code cut short.
-func (q *inquiry) nameOperand(o *Operand, found *replay.Operand) (remark string) {
+func (q *inquiry) nameOperand(o *Operand, found *finding.Operand) (remark string) {
 	atlas, pointers := q.atlasFor(q.verdict.Wave.Queue.Agent), q.launchOf(q.dispatch).pointers
 	o.Origin = atlas.holder(pointers, found.Address)
 	f, typed := atlas.fieldAt(pointers, found.Address)

@@ -3,19 +3,13 @@ package diagnose
 import (
 	"fmt"
 
-	"gpudbg/internal/amd/replay"
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
-// setAddress records the faulting address and says what lies there. traced is
-// the offset of the argument that it was provably computed from.
-func (q *inquiry) setAddress(addr wave.Address, traced wave.Optional[int]) {
-	q.setAddressIn(q.atlasFor(q.verdict.Wave.Queue.Agent).region(addr), addr, traced)
-}
-
 // setAddressByVariable is setAddress for an index into a global variable, and reports whether the operand is one.
-func (q *inquiry) setAddressByVariable(addr wave.Address, index *replay.Operand) bool {
+func (q *inquiry) setAddressByVariable(addr wave.Address, index *finding.Operand) bool {
 	if index == nil || !index.Mended.Known {
 		return false
 	}
@@ -32,8 +26,9 @@ func (q *inquiry) setAddressByVariable(addr wave.Address, index *replay.Operand)
 	return true
 }
 
-// setAddressIn is setAddress for one who knows more of the region than the map does.
-func (q *inquiry) setAddressIn(region Region, addr wave.Address, traced wave.Optional[int]) {
+// setAddress records the faulting address and what lies there. traced is
+// the offset of the argument that it was provably computed from.
+func (q *inquiry) setAddress(region Region, addr wave.Address, traced wave.Optional[int]) {
 	v, atlas := q.verdict, q.atlasFor(q.verdict.Wave.Queue.Agent)
 	v.FaultAddress, v.FaultMemory = wave.Known(addr), &region
 	if region.Kind == NullRegion && addr != 0 {
@@ -152,7 +147,7 @@ func (a atlas) relate(region *Region, p pointer, addr wave.Address, traced bool)
 		region.Description += ", where " + name + " points"
 	case addr < p.value:
 		region.Description += fmt.Sprintf(", %s before %s", terminal.Size(uint64(p.value-addr)), name)
-	case base.Mapping != nil && outside(*base.Mapping, addr) < pageSize:
+	case base.Mapping != nil && outside(*base.Mapping, addr) < finding.PageSize:
 		region.Description += ", just past the memory that " + name + " points into"
 	default:
 		region.Description += fmt.Sprintf(", %s past %s", terminal.Size(uint64(addr-p.value)), name)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 
@@ -39,7 +40,7 @@ func (q *inquiry) signature() string {
 		parts = append(parts, string(v.Hang.Kernel), v.Hang.Position())
 	}
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	readable := []string{string(v.Fault), bareName(string(v.Kernel)), site, hex.EncodeToString(sum[:4])}
+	readable := []string{string(v.Fault), symbols.BareName(string(v.Kernel)), site, hex.EncodeToString(sum[:4])}
 	return strings.Join(slices.DeleteFunc(readable, func(s string) bool { return s == "" }), "/")
 }
 
@@ -63,14 +64,4 @@ func callSites(frames []Frame, withColumn bool) []string {
 		}
 	}
 	return sites
-}
-
-// bareName returns a function's name without namespaces and template arguments.
-func bareName(name string) string {
-	const longest = 48
-	name, _, _ = strings.Cut(name, "<")
-	if i := strings.LastIndex(name, "::"); i >= 0 {
-		name = name[i+2:]
-	}
-	return strings.ToValidUTF8(name[:min(len(name), longest)], "")
 }

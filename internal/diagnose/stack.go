@@ -8,10 +8,7 @@ import (
 	"gpudbg/wave"
 )
 
-// locate fills in the call stack and the guilty place, from FaultPC if that is known.
-func (q *inquiry) locate() { q.locateAt(q.verdict.FaultPC, nil) }
-
-// locateAt is locate for any instruction that ran shortly before the stop. returns are the
+// locateAt fills in the call stack and the guilty place, from an instruction that ran shortly before the stop. returns are the
 // return addresses there, which are needed only if the wave has entered or left a function since.
 func (q *inquiry) locateAt(at wave.Optional[wave.Address], returns []wave.Address) {
 	v := q.verdict
@@ -129,8 +126,3 @@ func (q *inquiry) position(place Place, pc wave.Address) string {
 
 // shortName cuts a C++ name down to what a sentence can carry.
 func shortName(name Text) string { return symbols.Shorten(string(name), 56) }
-
-func (q *inquiry) hasLines(pc wave.Address) bool {
-	object := q.table.ObjectAt(pc)
-	return object != nil && object.HasLines()
-}

@@ -92,7 +92,7 @@ func (q *inquiry) summaryWithoutWave() string {
 	return fmt.Sprintf("%s on queue %d, but the %s that caused it is not in these files.", faultTitles[v.Fault], v.Dispatch.Queue, q.terms.Wave)
 }
 
-var accessVerbs = map[Access]string{Read: "read from", Write: "wrote to", Atomic: "ran an atomic operation on"}
+var accessVerbs = map[wave.AccessKind]string{wave.Read: "read from", wave.Write: "wrote to", wave.Atomic: "ran an atomic operation on"}
 
 // inSpace tells an offset into a workgroup's or a lane's own memory from a pointer near null.
 func (q *inquiry) inSpace(kind RegionKind) string {

@@ -1,6 +1,9 @@
 package diagnose
 
-import "gpudbg/wave"
+import (
+	"gpudbg/internal/diagnose/finding"
+	"gpudbg/wave"
+)
 
 // Verdict is what a snapshot shows. It is the document of `gpucore explain
 // --json`, and survives a trip through JSON except for Wave and Lane. Its text
@@ -50,7 +53,7 @@ type Verdict struct {
 	// FaultAddress is that of the first faulting lane, and FaultMemory says what is there.
 	FaultAddress wave.Optional[wave.Address] `json:"fault_address"`
 	FaultMemory  *Region                     `json:"fault_memory"`
-	Access       Access                      `json:"access"`
+	Access       wave.AccessKind             `json:"access"`
 	// AccessSize is the bytes that each lane touched.
 	AccessSize wave.Optional[int] `json:"access_size"`
 	// Origin is the pointer argument from which FaultAddress was computed.
@@ -87,27 +90,15 @@ type Verdict struct {
 	Lane int        `json:"-"`
 }
 
-// Confidence says how far to trust a verdict. It covers all that the verdict
-// states; what is unknown is left out and does not lower it.
-type Confidence string
+// Confidence says how far to trust a verdict.
+type Confidence = finding.Confidence
 
 // The degrees of confidence.
 const (
-	// Certain means that the dump admits no other explanation.
-	Certain Confidence = "certain"
-	// Likely means that the dump supports this one but cannot rule others out.
-	Likely Confidence = "likely"
-	// Guess means that this is the first of several, or rests on little.
-	Guess Confidence = "guess"
+	Certain = finding.Certain
+	Likely  = finding.Likely
+	Guess   = finding.Guess
 )
-
-// AtMost returns the lower of two confidences.
-func (c Confidence) AtMost(limit Confidence) Confidence {
-	if c == Guess || limit == Certain {
-		return c
-	}
-	return limit
-}
 
 // GPU identifies an agent.
 type GPU struct {
@@ -155,25 +146,12 @@ type Lane struct {
 	Address  wave.Optional[wave.Address] `json:"address"`
 }
 
-// Access is a way of touching memory. In JSON the empty one is null.
-type Access string
-
-// The accesses.
-const (
-	Read   Access = "read"
-	Write  Access = "write"
-	Atomic Access = "atomic"
-)
-
-// MarshalJSON implements [json.Marshaler].
-func (a Access) MarshalJSON() ([]byte, error) { return Text(a).MarshalJSON() }
-
 // Candidate is an access that may have caused a memory fault.
 type Candidate struct {
 	Place
 	PC          wave.Address                `json:"pc"`
 	Instruction Text                        `json:"instruction"`
-	Access      Access                      `json:"access"`
+	Access      wave.AccessKind             `json:"access"`
 	Address     wave.Optional[wave.Address] `json:"address"`
 	// Reason says why it is neither proven nor ruled out.
 	Reason string `json:"reason"`

@@ -101,7 +101,7 @@ func TestAccessIsSeenBeforeItHappens(t *testing.T) {
 		t.Errorf("%v, and memory is of quality %d", step.Outcome, quality)
 	}
 	for _, a := range []*interp.Access{&seen, interp.AccessOf(w, step.PC, step.Instruction)} {
-		if a.PC != step.PC || a.Kind != isa.Write || a.Lanes != 0b1111 || a.Local != 0b10 || a.Private != 0b100 ||
+		if a.PC != step.PC || a.Kind != wave.Write || a.Lanes != 0b1111 || a.Local != 0b10 || a.Private != 0b100 ||
 			a.UnknownAddress != 0b1000 || [3]wave.Address(a.Address[:]) != [3]wave.Address{outputAt + 8, 24, 40} {
 			t.Errorf("got %+v", a)
 		}

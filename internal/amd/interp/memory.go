@@ -27,7 +27,7 @@ type Memory interface {
 type Access struct {
 	PC          wave.Address
 	Instruction *isa.Instruction
-	Kind        isa.AccessKind
+	Kind        wave.AccessKind
 	// Size is the number of bytes at each address.
 	Size int
 	// Scalar is true for an access by the wave as a whole. It appears as lane 0's.

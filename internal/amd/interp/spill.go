@@ -59,7 +59,7 @@ const maxSpills = 1 << 14
 
 // dropSpills forgets the spilled words that a store or an atomic may overwrite.
 func (w *Wave) dropSpills(a *Access) {
-	if len(w.spills) == 0 || a.Kind == isa.Read {
+	if len(w.spills) == 0 || a.Kind == wave.Read {
 		return
 	}
 	if a.UnknownAddress&^a.Local != 0 && a.Instruction.Access.Addressing != isa.GlobalAddress {
@@ -80,7 +80,7 @@ func (w *Wave) moveSpills(a *Access) {
 		return
 	}
 	switch {
-	case a.Kind == isa.Write && len(w.spills) < maxSpills:
+	case a.Kind == wave.Write && len(w.spills) < maxSpills:
 		v := w.vector(parts.Data.Reg)
 		for lane := range (lanes & v.spilled).All() {
 			if w.spills == nil {
@@ -90,7 +90,7 @@ func (w *Wave) moveSpills(a *Access) {
 				w.spills[slot{lane, a.Address[lane] / 4}] = v.spills[lane]
 			}
 		}
-	case a.Kind == isa.Read && len(w.spills) > 0:
+	case a.Kind == wave.Read && len(w.spills) > 0:
 		v := w.vector(parts.Result.Reg)
 		for lane := range (lanes & v.unknown()).All() {
 			if s, ok := w.spills[slot{lane, a.Address[lane] / 4}]; ok && a.Address[lane]%4 == 0 {

@@ -44,9 +44,9 @@ func compileAccess(in *isa.Instruction) action {
 	switch {
 	case t.ToLDS:
 		return t.copyToLDS
-	case t.Kind == isa.Write:
+	case t.Kind == wave.Write:
 		move = t.store
-	case t.Kind == isa.Atomic:
+	case t.Kind == wave.Atomic:
 		if t.combine = atomicOf(in); t.combine == nil || t.Pair || t.Data.Kind != isa.Register {
 			return nil
 		}
@@ -54,10 +54,10 @@ func compileAccess(in *isa.Instruction) action {
 	case t.Result.Kind != isa.Register || int(t.Result.Count) > (t.Size+3)/4*int(1+bit(t.Pair)):
 		return nil // The extra word would be a status.
 	}
-	if t.Kind == isa.Write && t.Data.Kind != isa.Register {
+	if t.Kind == wave.Write && t.Data.Kind != isa.Register {
 		return nil
 	}
-	oneWord := t.Kind == isa.Read && t.Size == 4 && !t.Pair && t.Result.IsVector()
+	oneWord := t.Kind == wave.Read && t.Size == 4 && !t.Pair && t.Result.IsVector()
 	return func(m *Machine, w *Wave) Outcome {
 		a := m.begin(w, in)
 		if a == nil {
@@ -93,7 +93,7 @@ func (m *Machine) begin(w *Wave, in *isa.Instruction) *Access {
 // spoil stands in for an access whose meaning is not known: what it may write becomes unknown.
 func (m *Machine) spoil(w *Wave, in *isa.Instruction) bool {
 	a := m.begin(w, in)
-	if a == nil || a.Kind == isa.Read {
+	if a == nil || a.Kind == wave.Read {
 		return a != nil
 	}
 	for lane := range (a.Lanes &^ a.UnknownAddress).All() {
@@ -259,7 +259,7 @@ func (t *transfer) copyToLDS(m *Machine, w *Wave) Outcome {
 		stride = 16
 	}
 	active, maybe := w.Exec()
-	to := &Access{PC: from.PC, Instruction: t.in, Kind: isa.Write, Size: size, Lanes: active | maybe, Maybe: maybe, Local: active | maybe}
+	to := &Access{PC: from.PC, Instruction: t.in, Kind: wave.Write, Size: size, Lanes: active | maybe, Maybe: maybe, Local: active | maybe}
 	start := to.use(w.read(registers(isa.M0, 1)))&ones(18) + uint64(t.Offset)
 	to.UnknownAddress, to.Approximate = to.UnknownAddress&to.Lanes, to.Approximate&to.Lanes
 	for lane := range to.Lanes.All() {

@@ -1,14 +1,6 @@
 package isa
 
-// AccessKind says what an instruction does to memory.
-type AccessKind string
-
-// The kinds of access.
-const (
-	Read   AccessKind = "read"
-	Write  AccessKind = "write"
-	Atomic AccessKind = "atomic"
-)
+import "gpudbg/wave"
 
 // Addressing says how the parts of an [Access] make an address.
 type Addressing uint8
@@ -37,7 +29,7 @@ const (
 
 // Access describes an instruction's use of memory.
 type Access struct {
-	Kind       AccessKind
+	Kind       wave.AccessKind
 	Addressing Addressing
 	// Size is the number of bytes at each lane's address.
 	Size int

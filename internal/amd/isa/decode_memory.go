@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"gpudbg/internal/amd/isa/layout"
+	"gpudbg/wave"
 )
 
 // memory decodes an instruction of a memory format. The table gives the widths
@@ -39,22 +40,22 @@ func (d *decoder) memory(patterns []pattern) {
 }
 
 // kindOf returns "" for the instructions of memory formats that access nothing, such as cache controls.
-func kindOf(name string) AccessKind {
+func kindOf(name string) wave.AccessKind {
 	switch {
 	case containsAny(name, "permute", "swizzle", "ds_nop", "ds_gws"):
 		return ""
 	case containsAny(name, "_load", "ds_read"):
-		return Read
+		return wave.Read
 	case containsAny(name, "_store_", "ds_write"):
-		return Write
+		return wave.Write
 	case containsAny(name, "_atomic_") || strings.HasPrefix(name, "ds_"):
-		return Atomic
+		return wave.Atomic
 	}
 	return ""
 }
 
 func accessSize(in *Instruction, a *Access) int {
-	if a.Kind == Atomic {
+	if a.Kind == wave.Atomic {
 		if strings.Contains(in.Name, "cmpswap") {
 			return 2 * int(a.Data.Count)
 		}
@@ -129,9 +130,9 @@ func (d *decoder) signedOffset() int32 {
 // shared sorts out the one register field that a scalar or buffer instruction has for both data and result.
 func (d *decoder) shared(a *Access, data Operand) {
 	switch a.Kind {
-	case Write:
+	case wave.Write:
 		a.Data = data
-	case Atomic:
+	case wave.Atomic:
 		a.Data = data
 		if d.encoding.Returns.Is(&d.words) {
 			a.Result = data
@@ -228,8 +229,8 @@ func (d *decoder) flat(a *Access, slots *[layout.NumSlots]pattern) {
 	}
 	in := d.in
 	hasLDSBit := d.variant != gfx942 && d.variant != gfx950
-	a.ToLDS = strings.Contains(in.Name, "_lds_") || hasLDSBit && a.Kind == Read && d.encoding.LDS.Is(&d.words)
-	if a.Kind == Read && !a.ToLDS || a.Kind == Atomic && d.encoding.Returns.Is(&d.words) {
+	a.ToLDS = strings.Contains(in.Name, "_lds_") || hasLDSBit && a.Kind == wave.Read && d.encoding.LDS.Is(&d.words)
+	if a.Kind == wave.Read && !a.ToLDS || a.Kind == wave.Atomic && d.encoding.Returns.Is(&d.words) {
 		a.Result = d.data(layout.Dst, slots[layout.Dst].width)
 	}
 	a.Data = d.data(layout.Src0, slots[layout.Src0].width)
@@ -291,9 +292,9 @@ func (d *decoder) buffer(a *Access, slots *[layout.NumSlots]pattern) {
 		in.Format = MTBUF
 	}
 	a.Addressing = BufferAddress
-	a.ToLDS = a.Kind == Read && (e.LDS.Is(&d.words) || strings.Contains(in.Name, "_lds_"))
+	a.ToLDS = a.Kind == wave.Read && (e.LDS.Is(&d.words) || strings.Contains(in.Name, "_lds_"))
 	if width := slots[layout.Dst].width; width != 0 && !a.ToLDS {
-		if a.Kind == Read && !d.hasAccumulationData() && e.Status.Is(&d.words) {
+		if a.Kind == wave.Read && !d.hasAccumulationData() && e.Status.Is(&d.words) {
 			width++
 		}
 		d.shared(a, d.data(layout.Dst, width))
@@ -328,7 +329,7 @@ func (d *decoder) image() {
 	in.Size += 4 * int(e.MoreAddresses.Of(&d.words))
 	a := &Access{Kind: kindOf(in.Name + "_"), Addressing: OpaqueAddress}
 	if a.Kind == "" {
-		a.Kind = Read
+		a.Kind = wave.Read
 	}
 	width := uint32(max(bits.OnesCount32(e.Channels.Of(&d.words)), 1))
 	switch {
@@ -342,10 +343,10 @@ func (d *decoder) image() {
 	}
 	data := d.data(layout.Dst, uint8(min(width, uint32(A0-V0)-d.field(layout.Dst))))
 	a.Vector, a.Base, a.Size = d.register(V0, d.field(layout.Address), 1), d.descriptor(4), 4*int(width)
-	if a.Kind != Read {
+	if a.Kind != wave.Read {
 		a.Data = data
 	}
-	if a.Kind != Write {
+	if a.Kind != wave.Write {
 		a.Result = data
 	}
 	in.Dst, in.Src, in.Access = present(a.Result), present(a.Data, a.Vector, a.Base), a

@@ -34,21 +34,21 @@ func TestMemoryInstructions(t *testing.T) {
 		arch            wave.Arch
 		words           []uint32
 		text            string
-		kind            isa.AccessKind
+		kind            wave.AccessKind
 		size            int
 		address, writes string
 		counters        isa.CounterSet
 	}{
-		{"gfx90a", []uint32{0xdc509ff8, 0x027f0002}, "global_load_dword v2, v[2:3], off offset:-8", isa.Read, 4, "v2 v3", "v2", load},
-		{"gfx942", []uint32{0xdc7c8000, 0x00820401}, "global_store_dwordx4 v1, a[4:7], s[2:3]", isa.Write, 16, "s2 s3 v1", "", load},
-		{"gfx942", []uint32{0xc0060002, 0x00000010}, "s_load_dwordx2 s[0:1], s[4:5] offset:16", isa.Read, 8, "s4 s5", "s0 s1", lgkm},
-		{"gfx90a", []uint32{0xe0681004, 0x21000100}, "buffer_store_short v1, v0, s[0:3], s33 offen offset:4", isa.Write, 2, "s0 s1 s2 s3 s33 v0", "", load},
-		{"gfx942", []uint32{0xd8ee0501, 0x00000009}, "ds_read2_b64 v[0:3], v9 offset0:1 offset1:5", isa.Read, 8, "v9", "v0 v1 v2 v3", lgkm},
-		{"gfx1030", []uint32{0xdcc50000, 0x007d0402}, "flat_atomic_cmpswap v0, v[2:3], v[4:5]", isa.Atomic, 4, "v2 v3", "v0", load | lgkm},
-		{"gfx1100", []uint32{0xdc610003, 0x00200100}, "scratch_store_b8 off, v1, s32 offset:3", isa.Write, 1, "s32", "", store},
-		{"gfx1201", []uint32{0xee10c000, 0x01000000, 0x00000000}, "global_atomic_add_u64 v0, v[2:3], s[0:1]", isa.Atomic, 8, "s0 s1 v0", "", store},
-		{"gfx1201", []uint32{0xec08407c, 0x00000000, 0xfe796002}, "flat_load_d16_hi_u8 v0, v[2:3] offset:-100000", isa.Read, 1, "v2 v3", "v0", load | ds},
-		{"gfx1201", []uint32{0xf400a100, 0xfa000008}, "s_load_b96 s[4:6], s[0:1], m0 offset:8", isa.Read, 12, "s0 s1 m0", "s4 s5 s6", km},
+		{"gfx90a", []uint32{0xdc509ff8, 0x027f0002}, "global_load_dword v2, v[2:3], off offset:-8", wave.Read, 4, "v2 v3", "v2", load},
+		{"gfx942", []uint32{0xdc7c8000, 0x00820401}, "global_store_dwordx4 v1, a[4:7], s[2:3]", wave.Write, 16, "s2 s3 v1", "", load},
+		{"gfx942", []uint32{0xc0060002, 0x00000010}, "s_load_dwordx2 s[0:1], s[4:5] offset:16", wave.Read, 8, "s4 s5", "s0 s1", lgkm},
+		{"gfx90a", []uint32{0xe0681004, 0x21000100}, "buffer_store_short v1, v0, s[0:3], s33 offen offset:4", wave.Write, 2, "s0 s1 s2 s3 s33 v0", "", load},
+		{"gfx942", []uint32{0xd8ee0501, 0x00000009}, "ds_read2_b64 v[0:3], v9 offset0:1 offset1:5", wave.Read, 8, "v9", "v0 v1 v2 v3", lgkm},
+		{"gfx1030", []uint32{0xdcc50000, 0x007d0402}, "flat_atomic_cmpswap v0, v[2:3], v[4:5]", wave.Atomic, 4, "v2 v3", "v0", load | lgkm},
+		{"gfx1100", []uint32{0xdc610003, 0x00200100}, "scratch_store_b8 off, v1, s32 offset:3", wave.Write, 1, "s32", "", store},
+		{"gfx1201", []uint32{0xee10c000, 0x01000000, 0x00000000}, "global_atomic_add_u64 v0, v[2:3], s[0:1]", wave.Atomic, 8, "s0 s1 v0", "", store},
+		{"gfx1201", []uint32{0xec08407c, 0x00000000, 0xfe796002}, "flat_load_d16_hi_u8 v0, v[2:3] offset:-100000", wave.Read, 1, "v2 v3", "v0", load | ds},
+		{"gfx1201", []uint32{0xf400a100, 0xfa000008}, "s_load_b96 s[4:6], s[0:1], m0 offset:8", wave.Read, 12, "s0 s1 m0", "s4 s5 s6", km},
 	} {
 		in := decode(t, c.arch, c.words...)
 		a := in.Access

@@ -53,7 +53,7 @@ func (p *Program) MayLoop(pc wave.Address) (loops, reads bool) {
 			return nil
 		}
 		loops = loops || slices.Contains(o.after, start)
-		reads = reads || o.Flow == isa.Call || o.Access != nil && o.Access.Kind != isa.Write
+		reads = reads || o.Flow == isa.Call || o.Access != nil && o.Access.Kind != wave.Write
 		return o.after
 	})
 	return loops, reads
@@ -176,7 +176,7 @@ func (w *watcher) Allow(_ *interp.Wave, a *interp.Access) bool {
 	if load.Address != a.Address[lane] || a.UnknownAddress.Has(lane) || i >= 64 {
 		return false
 	}
-	if a.Kind == isa.Write || w.image.subject.isLaunchData(load.Address) {
+	if a.Kind == wave.Write || w.image.subject.isLaunchData(load.Address) {
 		return true
 	}
 	load.rounds++

@@ -3,6 +3,7 @@ package replay
 import (
 	"slices"
 
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
@@ -25,7 +26,7 @@ type Finding struct {
 	// Origin is the offset among the arguments of the pointer that the address was computed from.
 	Origin wave.Optional[int]
 	// Operand is the value from memory that went into the address, if any was found.
-	Operand *Operand
+	Operand *finding.Operand
 }
 
 // Replay is the outcome of running a wave again.

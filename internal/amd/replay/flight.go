@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
@@ -89,8 +90,8 @@ func (f *flight) markReached(s *issued) {
 		if f.reached == nil {
 			f.reached = map[judged]bool{}
 		}
-		page := s.Address[lane] &^ (pageSize - 1)
-		f.reached[judged{page, isa.Read}], f.reached[judged{page, s.op.Access.Kind}] = true, true
+		page := s.Address[lane] &^ (finding.PageSize - 1)
+		f.reached[judged{page, wave.Read}], f.reached[judged{page, s.op.Access.Kind}] = true, true
 	}
 }
 

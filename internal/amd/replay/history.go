@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"gpudbg/internal/amd/interp"
-	"gpudbg/internal/amd/isa"
 	"gpudbg/wave"
 )
 
@@ -92,14 +91,14 @@ func (r *run) Allow(w *interp.Wave, a *interp.Access) bool {
 		r.loaded |= r.taints.throughScratch(a, data)
 	}
 	shared := a.Lanes &^ a.Private
-	if a.Kind != isa.Read && a.UnknownAddress&a.Private != 0 {
+	if a.Kind != wave.Read && a.UnknownAddress&a.Private != 0 {
 		h.private = overlay{}
 	}
 	switch {
 	case a.Instruction.Access.ToLDS:
 		h.passBarrier()
 	case shared == 0:
-	case a.Kind == isa.Read:
+	case a.Kind == wave.Read:
 		r.beginLoad(a, shared)
 	default:
 		r.taints.stored |= data
@@ -152,7 +151,7 @@ func (r *run) Load(_ *interp.Wave, space wave.Space, lane int, addr wave.Address
 	switch {
 	case h.blocked.Has(lane) || r.current.Access.ToLDS:
 		return interp.Unknown
-	case r.current.Access.Kind == isa.Atomic:
+	case r.current.Access.Kind == wave.Atomic:
 		// What an atomic returned depended on when the other waves ran theirs.
 		return interp.Unknown
 	case space == wave.Global && r.subject.isLaunchData(addr):
@@ -218,7 +217,7 @@ func (r *run) Store(_ *interp.Wave, space wave.Space, lane int, addr wave.Addres
 	if h.blocked.Has(lane) {
 		return
 	}
-	if r.current.Access.Kind == isa.Atomic {
+	if r.current.Access.Kind == wave.Atomic {
 		quality = interp.Unknown
 	}
 	written.write(addr, p, quality)

@@ -8,6 +8,7 @@ import (
 
 	"gpudbg/internal/amd/interp"
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
@@ -15,7 +16,7 @@ import (
 const maxIdentities = 512
 
 // identities lists where in the grid the wave may be, and reports whether those are all the places there are.
-func (s *search) identities() (list []Identity, exhaustive bool) {
+func (s *search) identities() (list []finding.Identity, exhaustive bool) {
 	d, lanes := s.subject.Dispatch, uint64(s.program.target.Lanes())
 	const mostWaves = 32
 	waves := (d.WorkgroupSize.Volume() + lanes - 1) / lanes
@@ -46,7 +47,7 @@ func (s *search) identities() (list []Identity, exhaustive bool) {
 		for _, y := range axes[1] {
 			for _, x := range axes[0] {
 				for index := range int(waves) {
-					list = append(list, Identity{wave.Dim3{x, y, z}, index})
+					list = append(list, finding.Identity{Workgroup: wave.Dim3{x, y, z}, Index: index})
 				}
 			}
 		}
@@ -90,7 +91,7 @@ func (s *search) hints(count, size uint32) []uint32 {
 
 // Inference is the outcome of looking for a wave's place in the grid.
 type Inference struct {
-	Identity
+	finding.Identity
 	// Tried counts the places that were replayed, and Fitting those that agree with the saved registers.
 	Tried, Fitting int
 	// Exhaustive is true if every other place in the grid was ruled out.

@@ -5,28 +5,14 @@ import (
 	"slices"
 
 	"gpudbg/internal/amd/interp"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
-
-// Operand is a value in memory that went into the guilty address: a bad index or pointer.
-type Operand struct {
-	Input
-	// Value has Size bytes.
-	Value uint64
-	Size  int
-	// Pointer is true if it is the address's base, and invalid itself.
-	Pointer bool
-	// Mended is the valid address that comes of 0 or 1 in its place.
-	Mended wave.Optional[wave.Address]
-}
-
-// Explains reports whether the value accounts for the fault, and is not merely a part of the address.
-func (o *Operand) Explains() bool { return o.Pointer || o.Mended.Known }
 
 // operand changes each value that the guilty lane loaded last. It returns the latest
 // that explains the fault, or else the latest that moves the address. If traced, the
 // address's base is an argument, so none of them is.
-func (s *search) operand(a *arrival, traced bool) (found *Operand) {
+func (s *search) operand(a *arrival, traced bool) (found *finding.Operand) {
 	const mostFeeds = 3
 	lane, _, _ := a.guilty.First()
 	feeds := slices.DeleteFunc(slices.Clone(a.guilty.feeds), func(f feed) bool { return a.guilty.inputs>>f.source&1 == 0 })
@@ -108,10 +94,10 @@ func (t *trial) sizeAt(offset int) int {
 }
 
 // operandAt returns a value in the data, or nil if the address does not depend on it.
-func (t *trial) operandAt(offset, size int) *Operand {
+func (t *trial) operandAt(offset, size int) *finding.Operand {
 	var word [8]byte
 	copy(word[:], t.data[offset:offset+size])
-	o := &Operand{Input: Input{t.feed.op.pc, t.feed.space, t.address + wave.Address(offset)}, Value: binary.LittleEndian.Uint64(word[:]), Size: size}
+	o := &finding.Operand{PC: t.feed.op.pc, Space: t.feed.space, Address: t.address + wave.Address(offset), Value: binary.LittleEndian.Uint64(word[:]), Size: size}
 	moved := false
 	for _, harmless := range []byte{0, 1} {
 		if o.Value == uint64(harmless) {
@@ -136,7 +122,7 @@ func (t *trial) operandAt(offset, size int) *Operand {
 		return nil
 	}
 	o.Pointer = size == 8 && !t.traced && t.gain(offset) == nudge &&
-		t.court.page(wave.Address(o.Value), t.arrival.guilty.op.Access.Kind) >= Undecided
+		t.court.page(wave.Address(o.Value), t.arrival.guilty.op.Access.Kind) >= finding.Undecided
 	return o
 }
 

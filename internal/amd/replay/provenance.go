@@ -101,7 +101,7 @@ func (s *search) mayRewrite(load *op) bool {
 		switch {
 		case o.Access == nil:
 			return true
-		case o.Access.Kind == isa.Read || o.Access.Addressing == isa.LocalAddress:
+		case o.Access.Kind == wave.Read || o.Access.Addressing == isa.LocalAddress:
 		case (read|written)&unclear != 0 || read&written != 0:
 			return true
 		}

@@ -12,6 +12,7 @@ import (
 	"gpudbg/internal/amd/isa"
 	"gpudbg/internal/amd/replay"
 	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
@@ -71,11 +72,11 @@ func (k kernel) stoppedAt(t testing.TB, arch wave.Arch, pc wave.Address) (*repla
 		Queue: &wave.Queue{Agent: &wave.Agent{Arch: arch}}, Workgroup: &wave.Workgroup{}, LaneCount: 64, PC: pc, Exec: 0xff, Source: k,
 		Stop: &wave.Stop{Reasons: wave.StopMemoryViolation},
 	}
-	return replay.NewProgram(target, k), &replay.Subject{Wave: w, Memory: zeros{}, Quick: true, Judge: func(addr wave.Address, _ isa.AccessKind) replay.Validity {
+	return replay.NewProgram(target, k), &replay.Subject{Wave: w, Memory: zeros{}, Quick: true, Judge: func(addr wave.Address, _ wave.AccessKind) finding.Validity {
 		if addr>>32 == mapped {
-			return replay.Valid
+			return finding.Valid
 		}
-		return replay.Invalid
+		return finding.Invalid
 	}}
 }
 

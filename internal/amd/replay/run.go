@@ -5,6 +5,7 @@ import (
 
 	"gpudbg/internal/amd/interp"
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
@@ -62,7 +63,7 @@ type run struct {
 
 // variation is how one run differs from another of the same wave.
 type variation struct {
-	identity Identity
+	identity finding.Identity
 	// forced are the first choices to make.
 	forced   []bool
 	bias     interp.Bias

@@ -6,6 +6,7 @@ import (
 
 	"gpudbg/internal/amd/interp"
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/diagnose/finding"
 )
 
 // The budgets of a search, in instructions executed over all its runs.
@@ -49,7 +50,7 @@ type search struct {
 func (p *Program) newSearch(subject *Subject, budget int) *search {
 	s := &search{
 		program: p, subject: subject, machine: interp.New(p.target, p, noMemory{}), budget: budget,
-		court: court{subject: subject, pages: map[judged]Validity{}}, image: image{subject: subject}, loads: map[*op]int{},
+		court: court{subject: subject, pages: map[judged]finding.Validity{}}, image: image{subject: subject}, loads: map[*op]int{},
 	}
 	if launch, ok := subject.launch(); ok {
 		s.launch = launch
@@ -84,7 +85,7 @@ func (s *search) reads(source int) bool { return (s.enabled&^s.banned)>>source&1
 
 // explore runs a wave until an observer is satisfied, trying each way at the
 // branches that must be guessed. It returns the last run.
-func (s *search) explore(identity Identity, observe observer) *run {
+func (s *search) explore(identity finding.Identity, observe observer) *run {
 	if s.launch == nil {
 		return &run{search: s, ending: NoLaunch}
 	}
@@ -184,7 +185,7 @@ func (r *run) needs(a *arrival) (loads sources) {
 }
 
 // replay runs a wave from its entry and returns the arrival that best fits the saved registers.
-func (s *search) replay(identity Identity) (*arrival, Ending) {
+func (s *search) replay(identity finding.Identity) (*arrival, Ending) {
 	for {
 		if a, ending := s.replayOnce(identity); a == nil || !a.agrees() || !s.firmUp(a) {
 			return a, ending
@@ -192,7 +193,7 @@ func (s *search) replay(identity Identity) (*arrival, Ending) {
 	}
 }
 
-func (s *search) replayOnce(identity Identity) (*arrival, Ending) {
+func (s *search) replayOnce(identity finding.Identity) (*arrival, Ending) {
 	var best *arrival
 	var current *run
 	last := s.explore(identity, func(r *run) bool {

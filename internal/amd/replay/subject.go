@@ -3,22 +3,18 @@ package replay
 import (
 	"gpudbg/internal/amd/interp"
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
 // Subject is a stopped wave and what is known around it.
 type Subject struct {
 	Wave *wave.Wave
-	// Dispatch is the wave's, recorded or inferred. Without one nothing is replayed.
-	Dispatch *wave.Dispatch
-	// Kernargs are the bytes of the dispatch's arguments.
-	Kernargs []byte
-	// Pointers and Zeros are the offsets in Kernargs of what may be pointers: those
-	// that are set, and those that would be null.
-	Pointers, Zeros []int
-	Memory          wave.Memory
+	// Launch has the wave's dispatch. Without one nothing is replayed.
+	finding.Launch
+	Memory wave.Memory
 	// Judge says whether the GPU could make an access to the page of a global address.
-	Judge func(addr wave.Address, kind isa.AccessKind) Validity
+	Judge func(addr wave.Address, kind wave.AccessKind) finding.Validity
 	// ValueAt, if set, returns the extent of the number or pointer at a global address, where types tell it.
 	ValueAt func(addr wave.Address) (wave.Range, bool)
 	// Returns lists the return addresses of the calls that the wave is in, innermost first.
@@ -29,30 +25,12 @@ type Subject struct {
 	Quick bool
 }
 
-// Validity says whether the GPU could reach an address. The greater is the more suspect.
-type Validity uint8
-
-// The validities.
-const (
-	Valid Validity = iota
-	// Plausible is unknown, but in memory that the kernel was given.
-	Plausible
-	Undecided
-	Invalid
-)
-
-// Identity is a wave's place in its grid.
-type Identity struct {
-	Workgroup wave.Dim3
-	Index     int
-}
-
 func (s *Subject) identified() bool {
 	return s.Dispatch != nil && s.Wave.Workgroup.Position.Known && s.Wave.Index.Known
 }
 
-func (s *Subject) identity() Identity {
-	return Identity{s.Wave.Workgroup.Position.Value, s.Wave.Index.Value}
+func (s *Subject) identity() finding.Identity {
+	return finding.Identity{Workgroup: s.Wave.Workgroup.Position.Value, Index: s.Wave.Index.Value}
 }
 
 // launch describes how the wave was started, but for its identity.

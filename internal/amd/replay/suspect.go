@@ -3,10 +3,9 @@ package replay
 import (
 	"gpudbg/internal/amd/interp"
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
-
-const pageSize = 4096
 
 // Suspect is one execution of a memory instruction, with each lane's address judged.
 type Suspect struct {
@@ -55,6 +54,17 @@ func (s *Suspect) First() (lane int, addr wave.Address, ok bool) {
 		return lane, s.Address[lane], true
 	}
 	return 0, 0, false
+}
+
+// Space returns the address space that a lane reaches.
+func (s *Suspect) Space(lane int) wave.Space {
+	switch {
+	case s.Local.Has(lane):
+		return wave.Local
+	case s.Private.Has(lane):
+		return wave.PrivateLane
+	}
+	return wave.Global
 }
 
 // Decided reports whether some lanes are known to have faulted, and the rest not to.
@@ -107,17 +117,17 @@ func mostSuspect(suspects []*Suspect) *Suspect {
 // court judges accesses, and remembers the pages that it has seen.
 type court struct {
 	subject *Subject
-	pages   map[judged]Validity
+	pages   map[judged]finding.Validity
 }
 
 type judged struct {
 	page wave.Address
-	kind isa.AccessKind
+	kind wave.AccessKind
 }
 
-func (c *court) page(addr wave.Address, kind isa.AccessKind) Validity {
+func (c *court) page(addr wave.Address, kind wave.AccessKind) finding.Validity {
 	const remembered = 1 << 16
-	key := judged{addr &^ (pageSize - 1), kind}
+	key := judged{addr &^ (finding.PageSize - 1), kind}
 	validity, ok := c.pages[key]
 	if !ok {
 		validity = c.subject.Judge(key.page, kind)
@@ -140,47 +150,47 @@ func (c *court) judge(s *Suspect, a *interp.Access, reached map[judged]bool) {
 	if !localCanFault {
 		s.Lost &^= a.Local
 	}
-	lastPage, lastValidity := wave.Address(1), Valid
-	global := func(addr wave.Address) Validity {
-		if page := addr &^ (pageSize - 1); page != lastPage {
+	lastPage, lastValidity := wave.Address(1), finding.Valid
+	global := func(addr wave.Address) finding.Validity {
+		if page := addr &^ (finding.PageSize - 1); page != lastPage {
 			lastPage, lastValidity = page, c.page(page, a.Kind)
-			if lastValidity != Valid && lastValidity != Invalid && reached[judged{page, a.Kind}] {
-				lastValidity = Valid
+			if lastValidity != finding.Valid && lastValidity != finding.Invalid && reached[judged{page, a.Kind}] {
+				lastValidity = finding.Valid
 			}
 		}
-		if lastValidity != Valid && c.subject.isLaunchData(addr) {
-			return Valid
+		if lastValidity != finding.Valid && c.subject.isLaunchData(addr) {
+			return finding.Valid
 		}
 		return lastValidity
 	}
 	for lane := range (a.Lanes &^ a.UnknownAddress).All() {
-		addr, validity := a.Address[lane], Valid
+		addr, validity := a.Address[lane], finding.Valid
 		last := addr + wave.Address(max(a.Size, 1)-1)
 		switch {
 		case a.Local.Has(lane):
 			if localCanFault && last >= wave.Address(w.Workgroup.LocalSize) {
-				validity = Undecided
+				validity = finding.Undecided
 			}
 		case a.Private.Has(lane):
 			if d := c.subject.Dispatch; d == nil {
-				validity = Plausible
+				validity = finding.Plausible
 			} else if last >= wave.Address(d.PrivateSegmentSize) {
-				validity = Undecided
+				validity = finding.Undecided
 			}
 		default:
-			if validity = global(addr); validity == Valid && addr/pageSize != last/pageSize {
-				if validity = global(last); validity != Valid {
-					s.Address[lane] = last &^ (pageSize - 1)
+			if validity = global(addr); validity == finding.Valid && addr/finding.PageSize != last/finding.PageSize {
+				if validity = global(last); validity != finding.Valid {
+					s.Address[lane] = last &^ (finding.PageSize - 1)
 					s.Straddling |= 1 << lane
 				}
 			}
 		}
 		switch validity {
-		case Invalid:
+		case finding.Invalid:
 			s.Invalid |= 1 << lane
-		case Undecided:
+		case finding.Undecided:
 			s.Undecided |= 1 << lane
-		case Plausible:
+		case finding.Plausible:
 			s.Plausible |= 1 << lane
 		}
 	}

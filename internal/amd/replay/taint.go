@@ -67,7 +67,7 @@ func (t *taints) throughScratch(a *interp.Access, data sources) (loaded sources)
 		uniform = uniform && a.Address[lane] == first
 	}
 	if !uniform {
-		if a.Kind != isa.Read {
+		if a.Kind != wave.Read {
 			t.scattered |= data
 			return t.scattered
 		}
@@ -77,7 +77,7 @@ func (t *taints) throughScratch(a *interp.Access, data sources) (loaded sources)
 		return loaded | t.scattered
 	}
 	for word := first / 4; word <= (first+wave.Address(a.Size)-1)/4; word++ {
-		if a.Kind != isa.Read && data != 0 {
+		if a.Kind != wave.Read && data != 0 {
 			t.private[word] |= data
 		}
 		loaded |= t.private[word]

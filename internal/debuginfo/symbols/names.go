@@ -195,3 +195,13 @@ func isToolchain(function, file string) bool {
 	}
 	return false
 }
+
+// BareName returns a function's name without namespaces and template arguments.
+func BareName(name string) string {
+	const longest = 48
+	name, _, _ = strings.Cut(name, "<")
+	if i := strings.LastIndex(name, "::"); i >= 0 {
+		name = name[i+2:]
+	}
+	return strings.ToValidUTF8(name[:min(len(name), longest)], "")
+}

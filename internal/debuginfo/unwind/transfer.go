@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"gpudbg/internal/amd/isa"
+	"gpudbg/wave"
 )
 
 // scalar returns a word of an operand that is the same in all lanes.
@@ -181,13 +182,13 @@ func (s *state) access(in *isa.Instruction, lanes int) (results []vectorResult) 
 	for word := range (int(slot.offset&3) + a.Size + 3) / 4 {
 		inMemory := place{slot: value{slot.origin, slot.offset&^3 + 4*int32(word)}}
 		switch {
-		case a.Kind == isa.Write:
+		case a.Kind == wave.Write:
 			var data vector
 			if whole {
 				data = s.operand(a.Data, word)
 			}
 			results = append(results, vectorResult{inMemory, s.vector(inMemory).assign(data, exec)})
-		case a.Kind == isa.Read && whole && a.Result.IsVector() && a.Size == 4*int(a.Result.Count):
+		case a.Kind == wave.Read && whole && a.Result.IsVector() && a.Size == 4*int(a.Result.Count):
 			dst := place{reg: a.Result.Reg + isa.Reg(word)}
 			results = append(results, vectorResult{dst, s.vector(dst).assign(s.vector(inMemory), exec)})
 		}

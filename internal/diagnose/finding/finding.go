@@ -1,99 +1,120 @@
-// Package finding is what a dump's reader can prove about a wave from its own
-// knowledge of the GPU's code. A wave's Source may be a [Finder]; diagnose then
-// asks it, in place of decoding and replaying the code itself.
+// Package finding is the seam between diagnosis and the vendors: the questions
+// that a vendor answers about its waves, and the facts in which it answers.
 //
 // It knows no vendor and no instruction set.
 package finding
 
-import "gpudbg/wave"
-
-// Finder is a [wave.Source] that can read the code around its wave.
-type Finder interface {
-	// Access returns the access that made the wave fault, or nil if that is unknown.
-	Access() *Access
-	// Assertion returns the assertion that failed, or nil.
-	Assertion() *Assertion
-	// Trapped returns the lanes that ran the trap or failed the assertion; none if that is unknown.
-	Trapped() wave.LaneMask
-	// Activity says what a wave without a fault is doing.
-	Activity() Activity
-}
-
-// Kind is a way of touching memory.
-type Kind string
-
-// The kinds of access.
-const (
-	Read   Kind = "read"
-	Write  Kind = "write"
-	Atomic Kind = "atomic"
+import (
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/wave"
 )
 
-// Access is an instruction that touched memory.
-type Access struct {
-	Instruction string
-	// Kind is empty if unknown.
-	Kind  Kind
-	Space wave.Space
-	// Size is the bytes that each lane touched; 0 if unknown.
-	Size int
-	// Lanes are those shown to have faulted. It is empty if the dump does not tell.
-	Lanes wave.LaneMask
-	// Reason says what is wrong with their addresses, if it is known: "not a multiple of 4".
-	Reason string
-	// Unreachable is true if the GPU said that it has no mapping for them.
-	Unreachable bool
-	// Addresses has one for each lane that may have run the instruction.
-	Addresses map[int]wave.Address
-	// Argument is the offset among the kernel's arguments of the pointer from
-	// which the code computed the addresses.
-	Argument wave.Optional[uint32]
-	// Evidence says in sentences how Lanes was found, or why it was not.
-	// Doubts says what Lanes and Addresses rest on that the dump does not prove.
-	Evidence, Doubts []string
+// Vendor is what one maker's GPUs need of their own.
+type Vendor interface {
+	// Read starts on one snapshot.
+	Read(*Case) Reader
+	// Advice words the next steps for one kind of GPU.
+	Advice(wave.Arch) Advice
 }
 
-// Assertion is a failed assertion, in its own words. What is unknown is empty.
-type Assertion struct {
-	Expression, File string
-	Line             int
-	// Alternatives lists what Expression may be, where the dump does not tell which.
-	Alternatives []string
+// Reader reads the code and state of one snapshot's waves. It is not safe for concurrent use.
+type Reader interface {
+	// Fault examines waves with one kind of fault, and returns the one that proves most.
+	// They come in the grid's order.
+	Fault(faulted []*wave.Wave) *Fault
+	// Wait says what a few waves at one spot are waiting for. It looks harder in a hang.
+	Wait(waves []*wave.Wave, at Spot, hung bool) Wait
+	// NearestLine steps back from code that belongs to no line, such as a spill, to code that does.
+	NearestLine(w *wave.Wave, pc wave.Address) wave.Address
 }
 
-// State is the kind of thing that a wave is doing.
-type State int
+// Advice is the next steps that differ between vendors. What a GPU does not offer is empty.
+type Advice struct {
+	// Lines, Waves, Identity and Precise say how to get a dump with source lines, with
+	// waves, with their places in the grid, and with the guilty instruction.
+	Lines, Waves, Identity, Precise string
+	// Unoptimised says how to give each statement a line, and Step how to see an access's operands.
+	Unoptimised, Step string
+	// Synchronous and Uncached are settings that bring PyTorch's faults nearer to their cause.
+	Synchronous, Uncached string
+	// LogsNamePages is true if a log's page can settle which access was guilty.
+	LogsNamePages bool
+}
 
-// The states.
+// Case is a snapshot and what is known around it.
+type Case struct {
+	Scene
+	Table *symbols.Table
+	// Reports are the pages at which the runtime or the driver said that the GPU faulted.
+	Reports []FaultPage
+	// PreciseMemory says that the GPU waited for each access before it went on.
+	PreciseMemory bool
+}
+
+// Scene is what diagnosis works out for any vendor.
+type Scene interface {
+	Launch(*wave.Wave) Launch
+	// Reach says whether a wave's GPU could make an access to the page of a global address.
+	Reach(*wave.Wave, wave.Address, wave.AccessKind) Validity
+	// IsHost reports whether an address is in the CPU's memory.
+	IsHost(*wave.Wave, wave.Address) bool
+	// ValueAt returns the extent of the number or pointer at a global address, where an argument's type tells it.
+	ValueAt(*wave.Wave, wave.Address) (wave.Range, bool)
+	// Returns lists the return addresses of the calls that a wave is in, innermost first.
+	Returns(*wave.Wave) []wave.Address
+	// UserFrame returns the innermost place of a lane's stack that is outside the toolchain.
+	UserFrame(w *wave.Wave, lane int) symbols.Place
+	// LineAt returns the user's function, file and line at pc, without following calls.
+	LineAt(pc wave.Address) symbols.Place
+	// Position names pc in a sentence.
+	Position(pc wave.Address) string
+}
+
+// Launch is a wave's dispatch and its arguments.
+type Launch struct {
+	// Dispatch is recorded or inferred, and nil if unknown.
+	Dispatch *wave.Dispatch
+	Kernargs []byte
+	// Pointers and Zeros are the offsets in Kernargs of what may be pointers: those
+	// that are set, and those that would be null.
+	Pointers, Zeros []int
+}
+
+// Validity says whether the GPU could reach an address. The greater is the more suspect.
+type Validity uint8
+
+// The validities.
 const (
-	Running State = iota
-	AtBarrier
-	// Spinning is a loop that does nothing but poll memory.
-	Spinning
+	Valid Validity = iota
+	// Plausible is unknown, but in memory that the kernel was given.
+	Plausible
+	Undecided
+	Invalid
 )
 
-// Activity is what a wave is doing. Where its lanes have parted, it is what
-// those do that the others wait for.
-type Activity struct {
-	State State
-	// Lanes are those that do it, and StopPC is their PC.
-	Lanes  wave.LaneMask
-	StopPC wave.Address
-	// Caller is their nearest return address, or 0.
-	Caller wave.Address
-	// Parted is true if the wave has other lanes, which are elsewhere.
-	Parted bool
-	// PC is the barrier, the poll, or else StopPC.
-	PC wave.Address
-	// Poll finds the access of a spinning wave. It costs a read of the registers.
-	Poll func() *Access
+// PageSize is the smallest unit in which a GPU maps memory.
+const PageSize = 4 << 10
+
+// FaultPage is a page at which the GPU faulted.
+type FaultPage struct {
+	// Address is anywhere in the page.
+	Address wave.Address
+	// Source is who reported it, as the subject of a sentence: "the driver".
+	Source string
 }
 
-// Where returns the address that best says where a wave is in a list of waves:
-// the barrier that it waits at, or the lanes that its others wait for.
-func Where(w *wave.Wave) wave.Address {
-	if finder, ok := w.Source.(Finder); ok && w.Stop == nil {
-		return finder.Activity().PC
+// ReportOf returns the report of a fault at addr's page.
+func (c *Case) ReportOf(addr wave.Address) (FaultPage, bool) {
+	for _, report := range c.Reports {
+		if report.Address/PageSize == addr/PageSize {
+			return report, true
+		}
 	}
-	return w.SourcePC()
+	return FaultPage{}, false
+}
+
+// HasLines reports whether the code at pc was built with source lines.
+func (c *Case) HasLines(pc wave.Address) bool {
+	object := c.Table.ObjectAt(pc)
+	return object != nil && object.HasLines()
 }

@@ -174,7 +174,7 @@ func (s *screen) workItems() string {
 	return fmt.Sprintf("%s %s of the %s; %s of the grid", noun, terminal.Ranges(local), s.terms.Workgroup, terminal.Ranges(global))
 }
 
-var accessNouns = map[diagnose.Access]string{diagnose.Read: "a read", diagnose.Write: "a write", diagnose.Atomic: "an atomic update"}
+var accessNouns = map[wave.AccessKind]string{wave.Read: "a read", wave.Write: "a write", wave.Atomic: "an atomic update"}
 
 func (s *screen) address() {
 	v := s.verdict

@@ -1,20 +1,20 @@
 package cuda
 
 import (
-	"fmt"
 	"slices"
 
-	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/internal/nvidia/sass"
 	"gpudbg/wave"
 )
 
-var _ finding.Finder = (*warp)(nil)
-
 // execution is who ran an access, and with which addresses.
 type execution struct {
-	*finding.Access
+	finding.Access
+	finding.Evidence
+	instruction string
+	// lanes are those shown to have faulted.
+	lanes wave.LaneMask
 	// ran are the lanes that surely ran it, and possible includes those that may have.
 	ran, possible wave.LaneMask
 	// missing is true if lanes that ran it may have exited since.
@@ -35,21 +35,21 @@ func (w *warp) executionAt(pc wave.Address, among wave.LaneMask) *execution {
 	if !ok {
 		return nil
 	}
-	e := &execution{Access: &finding.Access{Kind: access.Kind, Space: access.Space, Addresses: map[int]wave.Address{}}}
+	e := &execution{Access: finding.Access{Kind: access.Kind, Space: access.Space, Addresses: map[int]wave.Address{}}}
 	lanes, err := w.Lanes()
 	if err != nil || w.device.version > sass.NewestVersion {
 		// Later GPUs keep the opcodes, but have other operands.
-		e.Instruction, e.possible, e.missing = in.Name(), among, true
+		e.instruction, e.possible, e.missing = in.Name(), among, true
 		return e
 	}
-	e.Instruction, e.Size = in.String(), access.Size
+	e.instruction, e.Size = in.String(), access.Size
 	if access.Copy && w.exception != illegalAddress {
 		// Either end of the copy may be at fault.
 		e.Kind, e.possible, e.missing = "", among, true
 		return e
 	}
 	if offset, ok := code.Argument(pc); ok && w.grid != nil && uint64(offset) >= w.grid.argumentOffset {
-		e.Argument = wave.Known(offset - uint32(w.grid.argumentOffset))
+		e.Argument = wave.Known(int(offset) - int(w.grid.argumentOffset))
 	}
 
 	// If the active lanes came straight from the access, it was they who ran it.
@@ -115,9 +115,9 @@ func (e *execution) assume(doubt string) {
 	}
 }
 
-// Access finds the lanes at fault. The driver marks every lane of the warp and
+// guiltyAccess finds the lanes at fault. The driver marks every lane of the warp and
 // records no address, so each lane's address is recovered and tested.
-func (w *warp) Access() *finding.Access {
+func (w *warp) guiltyAccess() *execution {
 	if w.Stop == nil || !w.Stop.Instruction.Known {
 		return nil
 	}
@@ -129,37 +129,42 @@ func (w *warp) Access() *finding.Access {
 	suspects := e.possible &^ cleared
 	switch {
 	case bad&e.ran != 0:
-		e.Lanes, e.Reason = bad&e.ran, reason
-		e.note("The registers give the address of each lane, and in %s it is %s.", laneList(e.Lanes), reason)
-		if rest := suspects &^ e.Lanes; rest != 0 {
-			e.note("The dump does not tell whether %s faulted too.", laneList(rest))
+		e.lanes = bad & e.ran
+		e.Note("The registers give the address of each lane, and in %s it is %s.", finding.LaneList(e.lanes), reason)
+		if rest := suspects &^ e.lanes; rest != 0 {
+			e.Note("The dump does not tell whether %s faulted too.", finding.LaneList(rest))
 		}
 	case suspects.Count() == 1 && !e.missing && (!e.looping || cleared == 0):
-		e.Lanes, e.Reason = suspects, reason
-		e.note("Only %s can have faulted: no other ran the instruction with an address that could be bad.", laneList(suspects))
+		e.lanes = suspects
+		e.Note("Only %s can have faulted: no other ran the instruction with an address that could be bad.", finding.LaneList(suspects))
 		if e.looping && bad == 0 {
 			e.assume("The instruction is in a loop, so the address may be that of a later turn.")
 		}
 	case w.exception == illegalAddress && suspects != 0 && suspects&^e.ran == 0 && !e.missing && e.onePage(suspects):
-		e.Lanes = suspects
-		e.note("The addresses of %s lie in one page, so they faulted together.", laneList(suspects))
+		e.lanes = suspects
+		e.Note("The addresses of %s lie in one page, so they faulted together.", finding.LaneList(suspects))
 		if cleared != 0 {
-			e.note("Those of the other lanes are mapped.")
+			e.Note("Those of the other lanes are mapped.")
 		}
 		if e.looping {
 			e.assume("The instruction is in a loop, so the addresses may be those of a later turn.")
 		}
 	default:
-		e.note("The driver marks the whole warp, and the dump does not prove which of its lanes faulted.")
+		e.Note("The driver marks the whole warp, and the dump does not prove which of its lanes faulted.")
 		w.noteSuspects(e, suspects, bad, reason)
-		return e.Access
+		return e
 	}
-	e.Doubts, e.Unreachable = e.assumed, w.exception == illegalAddress
+	if e.Unreachable = w.exception == illegalAddress; reason != "" {
+		e.Outside = "an address " + reason
+	}
 	w.noteOverflow(e)
-	return e.Access
+	for _, doubt := range e.assumed {
+		e.Doubt(finding.Likely, "%s", doubt)
+	}
+	return e
 }
 
-func (w *warp) tensorCopy() *finding.Access {
+func (w *warp) tensorCopy() *execution {
 	code, _ := w.codeAround(w.SourcePC())
 	if code == nil || w.exception != illegalAddress {
 		return nil
@@ -169,29 +174,14 @@ func (w *warp) tensorCopy() *finding.Access {
 	if !ok {
 		return nil
 	}
-	return &finding.Access{
-		Instruction: name, Kind: kind, Space: wave.Global,
-		Evidence: []string{"It copies a tile for the whole block, at an address that comes from a tensor map: check the buffer that the map was made for."},
-	}
+	e := &execution{Access: finding.Access{Kind: kind, Space: wave.Global}, instruction: name}
+	e.Note("It copies a tile for the whole block, at an address that comes from a tensor map: check the buffer that the map was made for.")
+	return e
 }
-
-func (e *execution) note(format string, args ...any) {
-	e.Evidence = append(e.Evidence, fmt.Sprintf(format, args...))
-}
-
-func laneList(lanes wave.LaneMask) string {
-	if lanes.Count() == 1 {
-		return fmt.Sprint("lane ", firstLane(lanes))
-	}
-	return "lanes " + terminal.Ranges(slices.Collect(lanes.All()))
-}
-
-// pageSize is the smallest unit in which a GPU maps memory.
-const pageSize = 4 << 10
 
 func (e *execution) onePage(lanes wave.LaneMask) bool {
 	for lane := range lanes.All() {
-		if address, ok := e.Addresses[lane]; !ok || address/pageSize != e.Addresses[firstLane(lanes)]/pageSize {
+		if address, ok := e.Addresses[lane]; !ok || address/finding.PageSize != e.Addresses[lanes.First()]/finding.PageSize {
 			return false
 		}
 	}
@@ -201,7 +191,7 @@ func (e *execution) onePage(lanes wave.LaneMask) bool {
 // noteSuspects says which lanes stand out, without blaming them.
 func (w *warp) noteSuspects(e *execution, suspects, bad wave.LaneMask, reason string) {
 	if bad != 0 {
-		e.note("In %s the address would be %s (%v), but the lane may not have run the instruction.", laneList(bad), reason, e.Addresses[firstLane(bad)])
+		e.Note("In %s the address would be %s (%v), but the lane may not have run the instruction.", finding.LaneList(bad), reason, e.Addresses[bad.First()])
 		return
 	}
 	var addresses []wave.Address
@@ -214,7 +204,7 @@ func (w *warp) noteSuspects(e *execution, suspects, bad wave.LaneMask, reason st
 		return
 	}
 	slices.Sort(addresses)
-	e.note("It is among %s, whose addresses run from %v to %v.", laneList(suspects), addresses[0], addresses[len(addresses)-1])
+	e.Note("It is among %s, whose addresses run from %v to %v.", finding.LaneList(suspects), addresses[0], addresses[len(addresses)-1])
 	const far = 1 << 30
 	var outliers wave.LaneMask
 	for lane := range suspects.All() {
@@ -223,23 +213,23 @@ func (w *warp) noteSuspects(e *execution, suspects, bad wave.LaneMask, reason st
 		}
 	}
 	if outliers != 0 && 2*outliers.Count() < len(addresses) {
-		e.note("Suspect %s: %v is far from the rest.", laneList(outliers), e.Addresses[firstLane(outliers)])
+		e.Note("Suspect %s: %v is far from the rest.", finding.LaneList(outliers), e.Addresses[outliers.First()])
 	}
 	if w.exception == illegalAddress && !w.dump.memory.listsAll {
-		e.note("A dump with global memory would show which of them are mapped.")
+		e.Note("A dump with global memory would show which of them are mapped.")
 	}
 }
 
 // noteOverflow says so if a bad local address is the stack's own growth.
 func (w *warp) noteOverflow(e *execution) {
-	lane := firstLane(e.Lanes)
+	lane := e.lanes.First()
 	stack, _ := w.localMemory(lane)
 	registers, err := w.Registers()
 	if e.Space != wave.PrivateLane || stack == nil || err != nil || len(registers.Vector) < 2 {
 		return
 	}
 	if pointer, ok := registers.Vector[1].For(lane); ok && wave.Address(pointer) < stack.address {
-		e.Reason = "beyond the end of its stack, which has overflowed"
-		e.note("The stack has overflowed: its pointer R1 is %#x, below its limit of %v. Look for deep recursion, or raise cudaLimitStackSize.", pointer, stack.address)
+		e.Outside = "an address beyond the end of its stack, which has overflowed"
+		e.Note("The stack has overflowed: its pointer R1 is %#x, below its limit of %v. Look for deep recursion, or raise cudaLimitStackSize.", pointer, stack.address)
 	}
 }

@@ -16,10 +16,10 @@ const (
 	spinning
 )
 
-// Activity says what the warp is doing. The lanes that matter are often not the
+// Spot says where the warp is. The lanes that matter are often not the
 // active ones: a lane that spins yields to those that wait for it.
-func (w *warp) Activity() finding.Activity {
-	best, _ := w.activityAt(w.PC, w.valid)
+func (w *warp) Spot() finding.Spot {
+	best, _ := w.spotAt(w.PC, w.valid)
 	if !w.diverged && !w.called {
 		return best
 	}
@@ -31,16 +31,16 @@ func (w *warp) Activity() finding.Activity {
 	for _, lane := range lanes {
 		atPC[lane.PC] |= 1 << lane.Number
 	}
-	best, rank := w.activityAt(w.PC, atPC[w.PC])
+	best, rank := w.spotAt(w.PC, atPC[w.PC])
 	for _, lane := range lanes {
-		if together := atPC[lane.PC]; firstLane(together) == lane.Number {
-			if activity, urgency := w.activityAt(lane.PC, together); urgency > rank {
+		if together := atPC[lane.PC]; together.First() == lane.Number {
+			if activity, urgency := w.spotAt(lane.PC, together); urgency > rank {
 				best, rank = activity, urgency
 			}
 		}
 	}
 	for _, lane := range lanes {
-		if lane.Number == firstLane(best.Lanes) && len(lane.Callers) > 0 {
+		if lane.Number == best.Lanes.First() && len(lane.Callers) > 0 {
 			best.Caller = lane.Callers[0]
 		}
 	}
@@ -48,8 +48,8 @@ func (w *warp) Activity() finding.Activity {
 	return best
 }
 
-func (w *warp) activityAt(pc wave.Address, lanes wave.LaneMask) (finding.Activity, urgency) {
-	a := finding.Activity{State: finding.Running, Lanes: lanes, StopPC: pc, PC: pc}
+func (w *warp) spotAt(pc wave.Address, lanes wave.LaneMask) (finding.Spot, urgency) {
+	a := finding.Spot{State: finding.Running, Lanes: lanes, StopPC: pc, PC: pc}
 	code, _ := w.codeAround(pc)
 	if code == nil {
 		return a, running
@@ -63,7 +63,6 @@ func (w *warp) activityAt(pc wave.Address, lanes wave.LaneMask) (finding.Activit
 	}
 	if poll, ok := code.Poll(pc); ok && w.device.version <= sass.NewestVersion {
 		a.State, a.PC = finding.Spinning, poll
-		a.Poll = func() *finding.Access { return w.executionAt(poll, lanes).Access }
 		return a, spinning
 	}
 	if w.diverged && (here.Rejoins() || before.Rejoins()) {

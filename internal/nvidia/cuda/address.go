@@ -25,7 +25,7 @@ func guiltyIf(condition bool) judgement {
 
 // No process has memory in the first page, or beyond 48 bits.
 const (
-	lowestAddress  = pageSize
+	lowestAddress  = finding.PageSize
 	highestAddress = 1<<48 - 1
 )
 
@@ -37,7 +37,7 @@ func (w *warp) testAddresses(e *execution) (bad, cleared wave.LaneMask, reason s
 		if !ok {
 			continue
 		}
-		switch verdict, why := w.judge(e.Access, lane, address); verdict {
+		switch verdict, why := w.judge(&e.Access, lane, address); verdict {
 		case guilty:
 			if bad == 0 {
 				reason = why
@@ -58,7 +58,7 @@ func (w *warp) judge(a *finding.Access, lane int, address wave.Address) (judgeme
 	switch {
 	case w.exception == misalignedAddress && a.Size != 0:
 		return guiltyIf(address%wave.Address(a.Size) != 0), fmt.Sprintf("not a multiple of %d", a.Size)
-	case w.exception == invalidAddressSpace && a.Space == wave.Generic && a.Kind == finding.Atomic && space == wave.PrivateLane:
+	case w.exception == invalidAddressSpace && a.Space == wave.Generic && a.Kind == wave.Atomic && space == wave.PrivateLane:
 		return guilty, "in local memory, which atomics cannot address"
 	case w.exception == illegalAddress && space == wave.Global:
 		return w.judgeGlobal(a, address)
@@ -96,7 +96,7 @@ func (w *warp) judgeGlobal(a *finding.Access, address wave.Address) (judgement, 
 		return innocent, ""
 	}
 	if offset, traced := a.Argument.Get(); traced && m.listsAll {
-		if _, listed := m.known.Find(row(w.Dispatch.Kernargs).address(int(offset))); listed {
+		if _, listed := m.known.Find(row(w.Dispatch.Kernargs).address(offset)); listed {
 			return guilty, "outside the memory that its pointer leads into, and all other that the dump lists"
 		}
 	}

@@ -3,6 +3,7 @@ package cuda
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/internal/nvidia/sass"
@@ -50,7 +51,7 @@ func (w *warp) assertionAt(pc wave.Address) *finding.Assertion {
 	if in, _ := code.At(pc); !in.IsCall() {
 		return nil
 	}
-	lane := stoppedLane{Lane: wave.Lane{Number: firstLane(w.valid)}, warp: w, module: m}
+	lane := stoppedLane{Lane: wave.Lane{Number: w.valid.First()}, warp: w, module: m}
 	recovery := code.Recover(code.Passage(pc, pc+sass.Size), lane)
 	texts := func(register uint8) []string {
 		low, ok := recovery.Register(sass.Register{Number: register})
@@ -67,7 +68,7 @@ func (w *warp) assertionAt(pc wave.Address) *finding.Assertion {
 	}
 	a := &finding.Assertion{Expression: only(expressions), File: only(files), Line: int(line)}
 	if len(expressions) > 1 {
-		a.Alternatives = expressions
+		a.Note("Without global memory the dump gives only its length, which fits each of: `%s`.", strings.Join(expressions, "`, `"))
 	}
 	return a
 }

@@ -101,7 +101,7 @@ func checkWarps(t *testing.T, s *wave.Snapshot, listing string) {
 	}
 	for _, w := range s.Waves {
 		got := fmt.Sprintf("%d 0x%08x 0x%08x 0x%016x %v %v", w.Workgroup.Unit, uint64(w.Exec), uint64(w.Source.(*warp).valid&^w.Exec),
-			uint64(w.PC), w.Workgroup.Position, w.WorkItem(firstLane(w.Exec)))
+			uint64(w.PC), w.Workgroup.Position, w.WorkItem(w.Exec.First()))
 		if !want[got] {
 			t.Fatalf("cuda-gdb lists no warp %s", got)
 		}

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"gpudbg/internal/base/elfread"
-	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
@@ -64,15 +63,12 @@ func describe(d *Dump) string {
 		for _, space := range []wave.Space{wave.Global, wave.Generic, wave.Local, wave.PrivateLane} {
 			_, _ = w.ReadAt(make([]byte, 64), space, 0, w.PC)
 		}
-		finder := w.Source.(finding.Finder)
-		if a := finder.Access(); a != nil {
-			fmt.Fprintln(&text, a.Lanes, a.Addresses)
+		warp := w.Source.(*warp)
+		if a := warp.guiltyAccess(); a != nil {
+			fmt.Fprintln(&text, a.lanes, a.Addresses)
 		}
-		a := finder.Activity()
-		if a.Poll != nil {
-			a.Poll()
-		}
-		fmt.Fprintln(&text, finder.Assertion(), finder.Trapped(), a.State)
+		warp.poll()
+		fmt.Fprintln(&text, warp.Assertion(), warp.Trapped(), warp.Spot().State)
 	}
 	return text.String()
 }

@@ -19,27 +19,27 @@ import (
 var crashes = map[string]struct {
 	fault                             wave.Fault
 	source, block, lanes, stack, says string
-	access                            diagnose.Access
+	access                            wave.AccessKind
 	address                           wave.Address
 }{
 	"null_field": {
-		fault: wave.MemoryViolation, source: "null_field.cu", block: "(2,1,0)", lanes: "13", access: diagnose.Write, address: 0x6d4,
+		fault: wave.MemoryViolation, source: "null_field.cu", block: "(2,1,0)", lanes: "13", access: wave.Write, address: 0x6d4,
 		stack: "blend", says: "argument `#1+8` is null",
 	},
 	"null_field_debug": {
-		fault: wave.MemoryViolation, source: "null_field.cu", block: "(2,1,0)", access: diagnose.Write,
+		fault: wave.MemoryViolation, source: "null_field.cu", block: "(2,1,0)", access: wave.Write,
 		stack: "blend",
 	},
 	"deep_atomic": {
-		fault: wave.MemoryViolation, source: "table.h", block: "(1,0,0)", lanes: "18", access: diagnose.Atomic, address: 0x7b30f8000618,
+		fault: wave.MemoryViolation, source: "table.h", block: "(1,0,0)", lanes: "18", access: wave.Atomic, address: 0x7b30f8000618,
 		stack: "atomicAdd sketch::Table::bump sketch::Table::record insert<4> visit count_keys",
 	},
 	"deep_atomic_lite": {
-		fault: wave.MemoryViolation, source: "table.h", block: "(1,0,0)", access: diagnose.Atomic,
+		fault: wave.MemoryViolation, source: "table.h", block: "(1,0,0)", access: wave.Atomic,
 		says: "Suspect lane 18: 0x7b6596000618",
 	},
 	"linked": {
-		fault: wave.MemoryViolation, source: "linked_list.cu", block: "(0,0,0)", lanes: "13", access: diagnose.Read,
+		fault: wave.MemoryViolation, source: "linked_list.cu", block: "(0,0,0)", lanes: "13", access: wave.Read,
 		stack: "list_next list_sum sum_lists",
 	},
 	"bad_call": {
@@ -55,31 +55,31 @@ var crashes = map[string]struct {
 		stack: "__assert_fail checked embed", says: "token id is beyond the vocabulary",
 	},
 	"two_kernels": {
-		fault: wave.MemoryViolation, source: "two_kernels.cu", block: "(0,0,0)", lanes: "0-31", access: diagnose.Read, address: 0x7f0e34000000,
+		fault: wave.MemoryViolation, source: "two_kernels.cu", block: "(0,0,0)", lanes: "0-31", access: wave.Read, address: 0x7f0e34000000,
 		stack: "scale",
 	},
 	"overrun": {
-		fault: wave.MemoryViolation, source: "overrun.cu", block: "(1,0,0)", lanes: "20-31", access: diagnose.Read, address: 0x7fd0b4c00000,
+		fault: wave.MemoryViolation, source: "overrun.cu", block: "(1,0,0)", lanes: "20-31", access: wave.Read, address: 0x7fd0b4c00000,
 		stack: "tail_sum",
 	},
 	"many_kinds": {
-		fault: wave.MemoryViolation, source: "many_kinds.cu", block: "(0,0,0)", access: diagnose.Read,
+		fault: wave.MemoryViolation, source: "many_kinds.cu", block: "(0,0,0)", access: wave.Read,
 		stack: "sample", says: "among lanes 3, 20",
 	},
 	"in_loop": {
-		fault: wave.MemoryViolation, source: "in_loop.cu", block: "(1,0,0)", lanes: "4", access: diagnose.Read, address: 0x7f7713e00000,
+		fault: wave.MemoryViolation, source: "in_loop.cu", block: "(1,0,0)", lanes: "4", access: wave.Read, address: 0x7f7713e00000,
 		stack: "spmv",
 	},
 	"shared_misaligned": {
-		fault: wave.MisalignedAddress, source: "shared_misaligned.cu", block: "(0,0,0)", lanes: "26", access: diagnose.Write, address: 0x400 + 8*58 + 4,
+		fault: wave.MisalignedAddress, source: "shared_misaligned.cu", block: "(0,0,0)", lanes: "26", access: wave.Write, address: 0x400 + 8*58 + 4,
 		says:  "0x5d4 in shared memory",
 		stack: "pack",
 	},
 	"async_copy": {
-		fault: wave.MemoryViolation, source: "async_copy.cu", block: "(0,0,0)", lanes: "8", access: diagnose.Read, address: 0x7fc019e00000,
+		fault: wave.MemoryViolation, source: "async_copy.cu", block: "(0,0,0)", lanes: "8", access: wave.Read, address: 0x7fc019e00000,
 	},
 	"cluster_rank": {
-		fault: wave.MemoryViolation, source: "cluster_rank.cu", block: "(1,0,0)", access: diagnose.Read,
+		fault: wave.MemoryViolation, source: "cluster_rank.cu", block: "(1,0,0)", access: wave.Read,
 		stack: "exchange",
 	},
 	"gone": {

@@ -1,7 +1,6 @@
 package cuda
 
 import (
-	"math/bits"
 	"slices"
 	"sync/atomic"
 
@@ -201,8 +200,6 @@ func (w *warp) decode(entry row, lanes table) {
 	}
 	w.Halted = w.Stop != nil
 }
-
-func firstLane(lanes wave.LaneMask) int { return bits.TrailingZeros64(uint64(lanes)) }
 
 // maxSharedSize is four times the shared memory of the largest SM.
 const maxSharedSize = 1 << 20

@@ -4,13 +4,12 @@ import (
 	"fmt"
 	"strings"
 
-	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
 // Access is how an instruction touches memory.
 type Access struct {
-	Kind  finding.Kind
+	Kind  wave.AccessKind
 	Space wave.Space
 	// Size is the bytes for each lane, or 0 if unknown.
 	Size int
@@ -70,11 +69,11 @@ func (in Instruction) Access() (Access, bool) {
 	uniformField, descriptorBit, wideBit := uint(lastSource), uint(76), uint(90)
 	switch in.class() {
 	case load:
-		a.Kind, uniformField = finding.Read, wideSource
+		a.Kind, uniformField = wave.Read, wideSource
 	case store:
-		a.Kind = finding.Write
+		a.Kind = wave.Write
 	case atomic:
-		a.Kind, descriptorBit = finding.Atomic, 71
+		a.Kind, descriptorBit = wave.Atomic, 71
 		if in.opcode() != opRED && in.opcode() != opREDF {
 			wideBit = 70
 		}
@@ -109,12 +108,12 @@ func (in Instruction) Access() (Access, bool) {
 
 // TensorCopy reports whether the instruction copies a tile for the whole block,
 // and what it does to global memory. Its address is in a descriptor that is not decoded.
-func (in Instruction) TensorCopy() (name string, kind finding.Kind, ok bool) {
+func (in Instruction) TensorCopy() (name string, kind wave.AccessKind, ok bool) {
 	switch {
 	case in.hopper && in.opcode() == opUTMALDG:
-		return "UTMALDG", finding.Read, true
+		return "UTMALDG", wave.Read, true
 	case in.hopper && in.opcode() == opUTMASTG:
-		return "UTMASTG", finding.Write, true
+		return "UTMASTG", wave.Write, true
 	}
 	return "", "", false
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpudbg/internal/diagnose/finding"
+	"gpudbg/wave"
 )
 
 var (
@@ -97,7 +97,7 @@ func accessDisagreement(in Instruction, a Access, modifiers, operands string) st
 	if op := in.opcode(); op != opLDSM && op != opSTSM && op != opSYNCS && a.Size != size {
 		return fmt.Sprint("has the size ", a.Size)
 	}
-	if (a.Kind == finding.Read) != strings.HasPrefix(in.Name(), "LD") || (a.Kind == finding.Write) != strings.HasPrefix(in.Name(), "ST") {
+	if (a.Kind == wave.Read) != strings.HasPrefix(in.Name(), "LD") || (a.Kind == wave.Write) != strings.HasPrefix(in.Name(), "ST") {
 		return "is a " + string(a.Kind)
 	}
 	return ""

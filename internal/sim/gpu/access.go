@@ -83,7 +83,7 @@ func (q *waveMemory) check(addr wave.Address, size int) (causes uint32, at wave.
 	return 0, 0
 }
 
-func (q *waveMemory) watched(kind isa.AccessKind, addr wave.Address, size int) (causes uint32) {
+func (q *waveMemory) watched(kind wave.AccessKind, addr wave.Address, size int) (causes uint32) {
 	for slot, watch := range &q.Settings.Watches {
 		if watch != nil && watch.catches(kind) && (watch.covers(addr) || watch.covers(addr+wave.Address(size-1))) {
 			causes |= causeWatch[slot]
@@ -94,14 +94,14 @@ func (q *waveMemory) watched(kind isa.AccessKind, addr wave.Address, size int) (
 
 func (w *Watch) covers(addr wave.Address) bool { return (addr^w.Address)&w.Mask == 0 }
 
-func (w *Watch) catches(kind isa.AccessKind) bool {
+func (w *Watch) catches(kind wave.AccessKind) bool {
 	switch w.Mode {
 	case kfd.WatchRead:
-		return kind == isa.Read
+		return kind == wave.Read
 	case kfd.WatchWrite:
-		return kind != isa.Read
+		return kind != wave.Read
 	case kfd.WatchAtomic:
-		return kind == isa.Atomic
+		return kind == wave.Atomic
 	}
 	return true
 }

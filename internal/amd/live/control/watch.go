@@ -212,7 +212,7 @@ func (d *Debugger) lastAccess(w *wave.Wave, mode kfd.WatchMode) *interp.Access {
 		written []isa.RegSet
 	)
 	_, err = walkTo(d.table, state.Target, w.PC, func(pc wave.Address, in *isa.Instruction) {
-		if in.Access != nil && (mode == kfd.WatchAll || (mode == kfd.WatchRead) == (in.Access.Kind == isa.Read)) {
+		if in.Access != nil && (mode == kfd.WatchAll || (mode == kfd.WatchRead) == (in.Access.Kind == wave.Read)) {
 			last, lastPC, written = in, pc, nil
 		} else if dependsOnPC(in) {
 			last = nil // the wave may have come another way

@@ -1,4 +1,4 @@
-package diagnose
+package inquest
 
 import (
 	"bytes"
@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"gpudbg/internal/amd/replay"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
@@ -18,69 +20,57 @@ var assertFunctions = []string{"__assert_fail", "__assertfail", "__assert_fail_i
 // findAssertion recovers what a failed assert passed: expression, file, line and function.
 // Those that are the same in all of a program's asserts are no longer arguments,
 // as the optimiser moves them into the callee, so both are searched.
-func (q *inquiry) findAssertion(program *replay.Program) {
-	v := q.verdict
-	returns := q.returnsOf(v.Wave)
-	pcs := slices.Concat([]wave.Address{v.FaultPC.Value}, returns)
+func (r *reader) findAssertion(f *finding.Fault, program *replay.Program) *finding.Assertion {
+	returns := r.Returns(f.Wave)
+	pcs := slices.Concat([]wave.Address{f.PC.Value}, returns)
 	depth, body := -1, wave.Range{}
 	for i, pc := range pcs {
 		// A return address may be the first byte after its function.
-		if f := q.table.FunctionAt(pc - wave.Address(min(i, 1))); f != nil && slices.Contains(assertFunctions, f.Name) {
-			depth, body = i, f.Range
+		if callee := r.Table.FunctionAt(pc - wave.Address(min(i, 1))); callee != nil && slices.Contains(assertFunctions, callee.Name) {
+			depth, body = i, callee.Range
 		}
 	}
 	// In stripped code a function without a name may be it, if it has an assert's strings.
-	nameless := depth < 0 && len(returns) > 0 && q.table.FunctionAt(pcs[0]) == nil
+	nameless := depth < 0 && len(returns) > 0 && r.Table.FunctionAt(pcs[0]) == nil
 	if nameless {
 		if entry, ok := program.Callee(returns[0]); ok {
 			depth, body = 0, wave.Range{Start: entry, End: pcs[0]}
 		}
 	}
 	if depth < 0 {
-		return
+		return nil
 	}
-	constants := q.wholeStrings(program.Constants(body))
+	constants := r.wholeStrings(program.Constants(body))
 	var parts assertParts
-	caller := v.Function
+	a, user := &finding.Assertion{}, r.UserFrame(f.Wave, f.Lanes.First())
+	caller := user.Function
 	if depth < len(returns) {
 		call := returns[depth]
-		parts = q.assertParts(program.ConstantArguments(call), constants, caller)
-		if !parts.complete || parts.line == 0 && v.Line == 0 {
+		parts = r.assertParts(program.ConstantArguments(call), constants, caller)
+		if !parts.complete || parts.line == 0 && user.Line == 0 {
 			// Several asserts may share one call, so that only the path to it tells which failed.
-			replayed := q.assertParts(program.ReplayArguments(q.subjectOf(v.Wave), call, v.Lane), constants, caller)
+			replayed := r.assertParts(program.ReplayArguments(r.subjectOf(f.Wave), call, f.Lanes.First()), constants, caller)
 			if replayed.complete && (!parts.complete || replayed.line != 0) {
 				parts = replayed
-				q.doubt(Likely, "The assert's text comes from a replay, as the compiler merged the calls of several.")
+				a.Doubt(finding.Likely, "The assert's text comes from a replay, as the compiler merged the calls of several.")
 			}
 		}
 	} else {
-		parts = q.assertParts(replay.CallArguments{}, constants, caller)
+		parts = r.assertParts(replay.CallArguments{}, constants, caller)
 	}
-	if parts.complete || !nameless {
-		q.setAssertion(parts)
+	if nameless && !parts.complete {
+		return nil
 	}
-}
-
-func (q *inquiry) setAssertion(parts assertParts) {
-	v := q.verdict
-	v.AssertAt = &Place{Function: v.Function, File: Text(parts.file), Line: parts.line}
-	if parts.line == 0 {
-		v.AssertAt.Line = v.Line
+	if a.Expression, a.File, a.Line = parts.expression, parts.file, parts.line; parts.ambiguous {
+		a.Doubt(finding.Likely, "The assert's text was told from its other strings by their look alone.")
 	}
-	if v.Line == 0 && parts.line != 0 && parts.file != "" {
-		v.File, v.Line = v.AssertAt.File, v.AssertAt.Line
-	}
-	if v.AssertMessage = Text(parts.expression); v.AssertMessage == "" {
-		q.note("The %s is in the code of a failed assert, but its text could not be found.", q.terms.Wave)
-	} else if parts.ambiguous {
-		q.doubt(Likely, "The assert's text was told from its other strings by their look alone.")
-	}
+	return a
 }
 
 // assertParts is what was passed to an assert function.
 type assertParts struct {
 	expression, file string
-	line             Line
+	line             int
 	// complete is true if all three strings were found, and ambiguous if it is unclear which is the expression.
 	complete, ambiguous bool
 }
@@ -97,13 +87,13 @@ func matcher(pattern string) func(string) bool {
 	return func(text string) bool { return compiled().MatchString(text) }
 }
 
-func (q *inquiry) assertParts(words replay.CallArguments, constants []string, caller Text) assertParts {
+func (r *reader) assertParts(words replay.CallArguments, constants []string, caller string) assertParts {
 	const mostLines = 1 << 24
 	var parts assertParts
 	var passed []string
 	for i := 0; i < len(words) && words[i].Known; i++ {
 		if i+1 < len(words) && words[i+1].Known {
-			if text, ok := q.stringAt(wave.Address(words[i+1].Value)<<32 | wave.Address(words[i].Value)); ok {
+			if text, ok := r.stringAt(wave.Address(words[i+1].Value)<<32 | wave.Address(words[i].Value)); ok {
 				passed = append(passed, text)
 				i++
 				continue
@@ -113,7 +103,7 @@ func (q *inquiry) assertParts(words replay.CallArguments, constants []string, ca
 		if passed == nil || parts.line != 0 || words[i].Value >= mostLines {
 			break
 		}
-		parts.line = Line(words[i].Value)
+		parts.line = int(words[i].Value)
 	}
 	// With every argument in place, their order says which is which.
 	if len(passed) >= 3 {
@@ -129,7 +119,7 @@ func (q *inquiry) assertParts(words replay.CallArguments, constants []string, ca
 	expressions := slices.DeleteFunc(slices.Clone(texts), signature)
 	if len(expressions) == 0 && parts.complete {
 		// An expression that is one call looks like a signature, but does not name the function that it is in.
-		expressions = slices.DeleteFunc(texts, func(text string) bool { return strings.Contains(text, bareName(string(caller))+"(") })
+		expressions = slices.DeleteFunc(texts, func(text string) bool { return strings.Contains(text, symbols.BareName(caller)+"(") })
 	}
 	if len(expressions) > 0 {
 		parts.expression, parts.ambiguous = expressions[0], len(expressions) > 1 || !parts.complete
@@ -139,16 +129,16 @@ func (q *inquiry) assertParts(words replay.CallArguments, constants []string, ca
 
 // wholeStrings returns the strings at the addresses that an assert function uses,
 // but for its own format, which it copies in pieces.
-func (q *inquiry) wholeStrings(addresses []wave.Address) []string {
+func (r *reader) wholeStrings(addresses []wave.Address) []string {
 	var format wave.Range
 	for _, address := range addresses {
-		if text, _ := q.stringAt(address); isAssertFormat(text) && uint64(len(text)) > format.Size() {
+		if text, _ := r.stringAt(address); isAssertFormat(text) && uint64(len(text)) > format.Size() {
 			format = wave.RangeOf(address, uint64(len(text)))
 		}
 	}
 	var all, measured []string
 	for i, address := range addresses {
-		text, ok := q.stringAt(address)
+		text, ok := r.stringAt(address)
 		if !ok || format.Contains(address) || slices.Contains(all, text) && slices.Contains(measured, text) {
 			continue
 		}
@@ -171,14 +161,14 @@ func (q *inquiry) wholeStrings(addresses []wave.Address) []string {
 func isAssertFormat(text string) bool { return strings.Count(text, "%s") >= 2 }
 
 // stringAt reads a C string from a code object.
-func (q *inquiry) stringAt(addr wave.Address) (string, bool) {
+func (r *reader) stringAt(addr wave.Address) (string, bool) {
 	const chunk, longest = 64, 8192
-	if q.table.ObjectAt(addr) == nil || q.table.FunctionAt(addr) != nil {
+	if r.Table.ObjectAt(addr) == nil || r.Table.FunctionAt(addr) != nil {
 		return "", false
 	}
 	var text []byte
 	for len(text) < longest {
-		piece, err := q.table.Code(wave.RangeOf(addr+wave.Address(len(text)), chunk))
+		piece, err := r.Table.Code(wave.RangeOf(addr+wave.Address(len(text)), chunk))
 		before, _, ended := bytes.Cut(piece, []byte{0})
 		if text = append(text, before...); ended {
 			printable := !bytes.ContainsFunc(text, func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' })

@@ -1,0 +1,140 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"gpudbg/internal/diagnose/finding"
+	"gpudbg/wave"
+)
+
+// explainFault explains the fault of the first of some waves, or of one like it that proves more.
+func (q *inquiry) explainFault(faulted []*wave.Wave) {
+	v := q.verdict
+	v.Fault = faulted[0].Fault()
+	f := q.reader.Fault(slices.DeleteFunc(faulted, func(w *wave.Wave) bool { return w.Fault() != v.Fault }))
+	q.blame(f.Wave, f.Wave.Exec.First())
+	if f.Identity != nil {
+		v.Workgroup, v.WaveInGroup = wave.Known(f.Identity.Workgroup), wave.Known(f.Identity.Index)
+	}
+	v.FaultPC, v.Instruction = f.PC, Text(f.Instruction)
+	q.weigh(f.Evidence)
+	q.setLanes(f.Lanes)
+	if f.Access != nil {
+		q.setAccess(f.Access)
+	}
+	q.locateAt(cmp.Or(f.LinePC, f.PC), f.Returns)
+	if f.Jump.Known {
+		q.setJump(f)
+	}
+	if f.Assertion != nil {
+		q.setAssertion(f.Assertion)
+	}
+	q.noteMissingLine()
+	q.listCandidates(f.Candidates)
+	q.describeBystanders(f.OnlyTraps && v.FaultedWaves < v.WaveCount)
+}
+
+// setJump explains a fault in fetching an instruction. The call that led there is blamed.
+func (q *inquiry) setJump(f *finding.Fault) {
+	v := q.verdict
+	if f.Jump != f.PC {
+		region := q.atlasFor(v.Wave.Queue.Agent).region(f.Jump.Value)
+		v.FaultAddress, v.FaultMemory = f.Jump, &region
+	} else if len(v.CallStack) > 1 {
+		v.Place = userPlace(v.CallStack[1:])
+	}
+}
+
+func (q *inquiry) setAccess(a *finding.Access) {
+	v := q.verdict
+	v.Access, v.AccessSize = a.Kind, wave.Optional[int]{Value: a.Size, Known: a.Size != 0}
+	for i, lane := range v.Lanes {
+		address, known := a.Addresses[lane.Number]
+		v.Lanes[i].Address = wave.Optional[wave.Address]{Value: address, Known: known}
+	}
+	address, known := a.Address.Get()
+	if len(v.Lanes) > 0 {
+		address, known = v.Lanes[0].Address.Get()
+	}
+	if !known {
+		return
+	}
+	space := a.Space
+	if space == wave.Generic {
+		space, _ = v.Wave.Queue.Agent.Resolve(address)
+	}
+	switch v.FaultAddress = wave.Known(address); {
+	case space == wave.Local:
+		v.FaultMemory = &Region{Kind: LocalRegion, Description: cmp.Or(a.Outside, q.terms.Local)}
+	case space == wave.PrivateLane:
+		v.FaultMemory = &Region{Kind: PrivateRegion, Description: cmp.Or(a.Outside, q.terms.Private)}
+	case a.Argument.Known || !q.setAddressByVariable(address, a.Operand):
+		region := q.atlasFor(v.Wave.Queue.Agent).region(address)
+		if region.Kind == UnknownRegion && a.Unreachable {
+			region = Region{Kind: UnmappedRegion, Description: "memory that the GPU cannot reach"}
+		}
+		q.setAddress(region, address, wave.Optional[int]{Value: a.Argument.Value, Known: a.Argument.Known && q.hasPointerAt(a.Argument.Value)})
+	}
+	if a.Operand != nil {
+		q.setOperand(a.Operand)
+	}
+}
+
+// hasPointerAt reports whether the blamed dispatch has a pointer, or an untyped null, at that offset among its arguments.
+func (q *inquiry) hasPointerAt(offset int) bool {
+	if q.dispatch == nil {
+		return false
+	}
+	l := q.launchOf(q.dispatch)
+	return slices.Contains(l.zeros, offset) || slices.ContainsFunc(l.pointers, func(p pointer) bool { return p.offset == offset })
+}
+
+func (q *inquiry) setAssertion(a *finding.Assertion) {
+	v := q.verdict
+	v.AssertAt = &Place{Function: v.Function, File: Text(a.File), Line: cmp.Or(Line(a.Line), v.Line)}
+	if v.Line == 0 && a.Line != 0 && a.File != "" {
+		v.File, v.Line = v.AssertAt.File, v.AssertAt.Line
+	}
+	if v.AssertMessage = Text(a.Expression); v.AssertMessage == "" {
+		q.note("The %s is in the code of a failed assert, but its text could not be found.", q.terms.Wave)
+	}
+	q.weigh(a.Evidence)
+}
+
+// noteMissingLine explains a guilty instruction that has no line in code that has them, and names the nearest one before it.
+func (q *inquiry) noteMissingLine() {
+	v := q.verdict
+	pc, known := v.FaultPC.Get()
+	if v.Line != 0 || !known || !q.facts.HasLines(pc) {
+		return
+	}
+	text := "The instruction has no line of its own, as happens when the compiler merges several into one."
+	if before := q.placeAt(q.reader.NearestLine(v.Wave, pc)); before.Line != 0 {
+		q.lineBefore = before.Position()
+		text += " The code before it is from " + q.lineBefore + "."
+	}
+	q.note("%s", text)
+}
+
+func (q *inquiry) listCandidates(candidates []finding.Candidate) {
+	atlas := q.atlasFor(q.verdict.Wave.Queue.Agent)
+	for _, found := range candidates {
+		c := Candidate{
+			Place: q.placeAt(found.PC), PC: found.PC, Instruction: Text(found.Instruction), Access: found.Kind,
+			Address: found.Address, Reason: "its addresses seem valid",
+		}
+		switch addr, known := found.Address.Get(); {
+		case known && found.Space != wave.Global:
+			c.Reason = fmt.Sprintf("offset %v may be out of range", addr)
+		case known && found.Invalid:
+			c.Reason = fmt.Sprintf("%v is invalid: %s", addr, atlas.region(addr).Description)
+		case known:
+			c.Reason = fmt.Sprintf("%v may or may not be valid: %s", addr, atlas.region(addr).Description)
+		case found.Lost:
+			c.Reason = "its addresses are lost"
+		}
+		q.verdict.Candidates = append(q.verdict.Candidates, c)
+	}
+}

@@ -1,0 +1,140 @@
+package cuda
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/diagnose/finding"
+	"gpudbg/wave"
+)
+
+// Vendor is NVIDIA. It reads the snapshots that this package makes.
+type Vendor struct{}
+
+// Advice implements [finding.Vendor].
+func (Vendor) Advice(wave.Arch) finding.Advice {
+	return finding.Advice{
+		Lines:       "Build with -lineinfo to get source lines; optimisation can stay on.",
+		Waves:       "Take the dump again with CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1.",
+		Precise:     "Run it again under compute-sanitizer, which names the thread and the address.",
+		Synchronous: "CUDA_LAUNCH_BLOCKING=1",
+		Uncached:    "PYTORCH_NO_CUDA_MEMORY_CACHING=1",
+	}
+}
+
+// Read implements [finding.Vendor].
+func (Vendor) Read(c *finding.Case) finding.Reader { return &reader{Case: c} }
+
+type reader struct {
+	*finding.Case
+	// probed counts the spots at which polls were looked for. Each loads registers.
+	probed int
+}
+
+// Fault implements [finding.Reader].
+func (r *reader) Fault(faulted []*wave.Wave) *finding.Fault {
+	// The dump lists first the warp that the driver's own messages and cuda-gdb name.
+	faulted = slices.SortedFunc(slices.Values(faulted), func(a, b *wave.Wave) int { return cmp.Compare(a.ID, b.ID) })
+	w, ok := faulted[0].Source.(*warp)
+	if !ok {
+		f := &finding.Fault{Wave: faulted[0], PC: faulted[0].Stop.Instruction}
+		f.Doubt(finding.Guess, "The warp is not from a CUDA dump, so its code was not read.")
+		return f
+	}
+	var access *execution
+	if fault := w.Fault(); finding.IsMemoryFault(fault) || fault == wave.StackOverflow {
+		w, access = bestAccess(faulted)
+	}
+	f := &finding.Fault{Wave: &w.Wave, PC: w.Stop.Instruction, Assertion: w.Assertion()}
+	switch {
+	case !f.PC.Known:
+		f.Doubt(finding.Guess, "The GPU did not record the guilty instruction, so the line is where the warp stopped, which may be past it.")
+	case w.Fault() == wave.Abort || w.Fault() == wave.Trap:
+		if f.Lanes = w.Trapped(); f.Lanes == 0 {
+			f.Doubt(finding.Guess, "The warp reports a trap, but the code and registers do not confirm where.")
+		} else {
+			f.Note("The warp stopped right after the instruction, with the lanes that ran it still active.")
+		}
+	default:
+		f.Note("The GPU recorded the guilty instruction.")
+	}
+	if len(faulted) > 1 {
+		f.Note("%s have this fault, and this is one of them.", terminal.Count(len(faulted), "warp"))
+	}
+	if w.Stop.Detail != "" {
+		f.Note("The driver adds: %s", w.Stop.Detail)
+	}
+	if access != nil {
+		f.Instruction, f.Lanes, f.Access = access.instruction, access.lanes, &access.Access
+		f.Evidence = append(f.Evidence, access.Evidence...)
+	}
+	if w.Fault() == wave.IllegalInstruction && f.PC.Known && r.Table.ObjectAt(f.PC.Value) == nil {
+		f.Lanes, f.Jump = w.Exec, f.PC
+		f.Doubt(finding.Likely, "No loaded code is at %v: the warp jumped there, through a bad function pointer or return address.", f.PC)
+	}
+	return f
+}
+
+// bestAccess returns the first of the faulted warps whose lanes are proven, or else the first.
+func bestAccess(faulted []*wave.Wave) (best *warp, bestFound *execution) {
+	for _, candidate := range faulted[:min(len(faulted), finding.WavesExamined)] {
+		w, ok := candidate.Source.(*warp)
+		// All must tell of one bug, or the place would depend on what happens to be provable.
+		if !ok || best != nil && (w.SourcePC() != best.SourcePC() || w.Workgroup != best.Workgroup) {
+			break
+		}
+		access := w.guiltyAccess()
+		if access != nil && access.lanes != 0 {
+			return w, access
+		}
+		if best == nil {
+			best, bestFound = w, access
+		}
+	}
+	return best, bestFound
+}
+
+// Wait implements [finding.Reader]. The spot already says whether they wait, so it adds what they read.
+func (r *reader) Wait(waves []*wave.Wave, at finding.Spot, hung bool) finding.Wait {
+	const spotsInHang, spotsInCrash = 24, 3
+	wait := finding.Wait{State: at.State, PC: at.PC}
+	if at.State != finding.Spinning {
+		return wait
+	}
+	if r.probed++; r.probed > spotsInHang || !hung && r.probed > spotsInCrash {
+		return wait
+	}
+	for _, spinning := range waves {
+		if w, ok := spinning.Source.(*warp); ok {
+			if poll, ok := w.poll(); ok {
+				wait.Polls = append(wait.Polls, poll)
+			}
+		}
+	}
+	return wait
+}
+
+// poll returns what the first spinning lane reads.
+func (w *warp) poll() (finding.Poll, bool) {
+	spot := w.Spot()
+	access, lane := w.executionAt(spot.PC, spot.Lanes), spot.Lanes.First()
+	if access == nil {
+		return finding.Poll{}, false
+	}
+	address, known := access.Addresses[lane]
+	poll := finding.Poll{Wave: &w.Wave, Space: access.Space, Address: address}
+	if poll.Space == wave.Generic {
+		poll.Space, poll.Address = w.Queue.Agent.Resolve(address)
+	}
+	var value [8]byte
+	if size := access.Size; known && size > 0 && size <= len(value) {
+		_, err := w.ReadAt(value[:size], poll.Space, lane, poll.Address)
+		poll.Value = wave.Optional[uint64]{Value: binary.LittleEndian.Uint64(value[:]), Known: err == nil}
+	}
+	return poll, known
+}
+
+// NearestLine implements [finding.Reader]. NVIDIA's compilers give every instruction a line.
+func (*reader) NearestLine(_ *wave.Wave, pc wave.Address) wave.Address { return pc }
