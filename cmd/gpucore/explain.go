@@ -1,17 +1,13 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"gpudbg/coredump"
 	"gpudbg/internal/base/cli"
-	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
 	"gpudbg/internal/diagnose/report"
 	"gpudbg/internal/job/gpulog"
-	"gpudbg/wave"
 )
 
 func explainCommand() *cobra.Command {
@@ -37,10 +33,12 @@ memory fault, which often settles what the dump alone cannot.`,
 				return err
 			}
 			defer dump.Close()
-			verdict, err := logs.explain(dump, table)
+			options, warnings, err := logs.options(dump)
 			if err != nil {
 				return err
 			}
+			verdict := diagnose.Explain(dump.Snapshot, table, options)
+			verdict.Warnings = append(verdict.Warnings, warnings...)
 			cli.Warn(cmd.ErrOrStderr(), verdict.Warnings...)
 			if asJSON {
 				return report.JSON(cmd.OutOrStdout(), verdict)
@@ -64,42 +62,15 @@ func (f *logFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar((*[]string)(f), "log", nil, "take the faulting page from `FILE`: the job's output or the kernel's log (repeatable)")
 }
 
-// explain diagnoses a dump. Logs help to find an AMD GPU's fault, and can only confirm an NVIDIA GPU's.
-func (f logFlags) explain(dump *coredump.Dump, table *symbols.Table) (*diagnose.Verdict, error) {
-	if dump.Snapshot.Vendor != wave.NVIDIA {
-		options, warnings, err := f.options(dump)
-		if err != nil {
-			return nil, err
-		}
-		verdict := diagnose.Explain(dump.Snapshot, table, options)
-		verdict.Warnings = append(verdict.Warnings, warnings...)
-		return verdict, nil
-	}
-	verdict := diagnose.Explain(dump.Snapshot, table, diagnose.OptionsFor(dump.Origin))
-	for _, path := range f {
-		log, err := gpulog.ScanFile(path)
-		if err != nil {
-			return nil, err
-		}
-		verdict.Warnings = append(verdict.Warnings, log.Warnings...)
-		diagnose.CompareLog(verdict, log, path)
-	}
-	return verdict, nil
-}
-
 // options joins what the dump and the logs say of the fault.
 func (f logFlags) options(dump *coredump.Dump) (options diagnose.Options, warnings []string, err error) {
-	options = diagnose.OptionsFor(dump.Origin)
-	for _, path := range f {
-		log, err := gpulog.ScanFile(path)
-		if err != nil {
+	logs := make([]diagnose.Log, len(f))
+	for i, path := range f {
+		logs[i].Name = path
+		if logs[i].Log, err = gpulog.ScanFile(path); err != nil {
 			return options, nil, err
 		}
-		pages := diagnose.ReportedPages(log, dump.Origin.PID)
-		options.FaultPages, warnings = append(options.FaultPages, pages...), append(warnings, log.Warnings...)
-		if len(pages) == 0 {
-			warnings = append(warnings, fmt.Sprintf("%s names no faulting address for this process", path))
-		}
 	}
+	options, warnings = diagnose.OptionsWithLogs(dump, logs)
 	return options, warnings, nil
 }

@@ -22,6 +22,9 @@ type Options struct {
 	FaultPages []FaultPage
 	// PreciseMemory says that the GPU waited for each access before it went on.
 	PreciseMemory bool
+
+	// compared are logs that the finished verdict is held against.
+	compared []Log
 }
 
 // FaultPage is a page at which the GPU faulted.
@@ -94,6 +97,9 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 	v.Signature = q.signature()
 	v.NextStep = Text(q.nextStep())
 	v.Warnings = append([]string{}, slices.Concat(snapshot.Warnings, table.Warnings())...)
+	for _, log := range options.compared {
+		compareLog(v, log.Log, log.Name)
+	}
 	return v
 }
 

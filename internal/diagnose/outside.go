@@ -6,6 +6,7 @@ import (
 
 	"gpudbg/coredump"
 	"gpudbg/internal/job/gpulog"
+	"gpudbg/internal/vendors"
 	"gpudbg/wave"
 )
 
@@ -41,9 +42,31 @@ func ReportedPages(log *gpulog.Log, pid wave.Optional[int]) []FaultPage {
 	return pages
 }
 
-// CompareLog says what a log has to do with the verdict on an NVIDIA dump. Such a
-// dump records the guilty instruction itself, so the log cannot change the verdict.
-func CompareLog(v *Verdict, log *gpulog.Log, name string) {
+// Log is a job's output or the kernel's log, and the name to call it by.
+type Log struct {
+	*gpulog.Log
+	Name string
+}
+
+// OptionsWithLogs joins what a dump and the logs of its job say of the fault. Logs help to
+// find a fault that arrives late, and can only confirm one that the GPU recorded.
+func OptionsWithLogs(dump *coredump.Dump, logs []Log) (options Options, warnings []string) {
+	options = OptionsFor(dump.Origin)
+	for _, log := range logs {
+		if warnings = append(warnings, log.Warnings...); !vendors.Of(dump.Snapshot).Advice("").LogsNamePages {
+			options.compared = append(options.compared, log)
+			continue
+		}
+		pages := ReportedPages(log.Log, dump.Origin.PID)
+		if options.FaultPages = append(options.FaultPages, pages...); len(pages) == 0 {
+			warnings = append(warnings, log.Name+" names no faulting address for this process")
+		}
+	}
+	return options, warnings
+}
+
+// compareLog says what a log has to do with a verdict that it cannot change.
+func compareLog(v *Verdict, log *gpulog.Log, name string) {
 	pages := log.FaultPages()
 	for _, p := range pages {
 		touched := func(lane Lane) bool { return lane.Address.Known && gpulog.PageOf(lane.Address.Value) == p.Page }
