@@ -2,10 +2,10 @@ package diagnose
 
 import (
 	"encoding/json"
-	"path"
 	"strconv"
 	"strings"
 
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 
@@ -42,7 +42,7 @@ func (p Place) Position() string {
 	if p.Line == 0 || p.File == "" {
 		return ""
 	}
-	return path.Base(string(p.File)) + ":" + strconv.Itoa(int(p.Line))
+	return symbols.FileName(string(p.File)) + ":" + strconv.Itoa(int(p.Line))
 }
 
 // Literal is a value as JSON text, so that a 64-bit number keeps all its

@@ -2,7 +2,10 @@ package symbols
 
 import (
 	"path"
+	"regexp"
+	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"gpudbg/internal/base/elfread"
@@ -77,12 +80,21 @@ func Shorten(name string, width int) string {
 		return name
 	}
 	name = strings.ReplaceAll(name, "(anonymous namespace)::", "")
+	telling, word := tellingNames(name)
 	const deepest = 8
 	for depth := deepest; depth >= 0; depth-- {
 		short := collapse(name, depth)
 		open := strings.IndexByte(short, '<') + 1
 		bare := withoutScopes(short[open:])
-		for _, candidate := range []string{short, short[:open] + bare, withoutScopes(short)} {
+		candidates := []string{short, short[:open] + bare, withoutScopes(short)}
+		// Rather than lose the telling part, or be left with brackets alone, keep nothing else.
+		if !strings.Contains(short, word) || depth <= 1 && strings.Contains(short, "{lambda") {
+			candidates = slices.Concat(telling, candidates)
+		}
+		if depth == 1 {
+			candidates = append(candidates, telling...)
+		}
+		for _, candidate := range candidates {
 			if fits(candidate) {
 				return candidate
 			}
@@ -171,6 +183,25 @@ var (
 		"__cuda_", "__nv_", "__internal_",
 	}
 )
+
+// generatedFile matches the names that compilers at run time give their sources: a hash.
+var generatedFile = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:[0-9a-f]{32,}[\w.]*\.cu|([a-z2-7]{52})\.py)$`) })
+
+// FileName returns a source file's name without its folder. One that is only a hash says who made it.
+func FileName(file string) string {
+	name := path.Base(file)
+	const shortestHash = 32
+	if len(name) < shortestHash {
+		return name
+	}
+	switch m := generatedFile().FindStringSubmatch(name); {
+	case m == nil:
+		return name
+	case m[1] != "":
+		return "<torch.compile " + m[1][:7] + ">"
+	}
+	return "<CuPy source>"
+}
 
 func isToolchain(function, file string) bool {
 	for _, prefix := range toolchainFunctions {

@@ -2,7 +2,6 @@ package symbols
 
 import (
 	"fmt"
-	"path"
 
 	"gpudbg/wave"
 )
@@ -44,7 +43,7 @@ func (p Place) Position() string {
 	if p.File == "" || p.Line == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s:%d", path.Base(p.File), p.Line)
+	return fmt.Sprintf("%s:%d", FileName(p.File), p.Line)
 }
 
 // UserPlace returns the innermost place that is not the toolchain's.

@@ -133,7 +133,7 @@ func TestNames(t *testing.T) {
 		200: long,
 		110: "at::native::elementwise_kernel<4, BinaryFunctor<float, MulFunctor<array<char*, 3ul>>>, array<char*, 3ul>>",
 		80:  "elementwise_kernel<4, BinaryFunctor<float, MulFunctor<…>>, array<char*, 3ul>>",
-		50:  "elementwise_kernel<4, BinaryFunctor<…>, array<…>>",
+		50:  "elementwise_kernel<…MulFunctor<array<…>>…>",
 		22:  "elementwise_kernel<…>",
 		8:   "element…",
 	} {
