@@ -9,7 +9,7 @@ type Workgroup struct {
 	Position Optional[Dim3]
 	// Waves are those still resident; the others have ended.
 	Waves []*Wave
-	// Unit is the XCC (on NVIDIA, the SM) that runs it.
+	// Unit is the XCC (on NVIDIA, the SM) that runs it. A cut-off NVIDIA dump gives only the SMs' order.
 	Unit int
 	// LocalSize is the bytes of Local memory allocated, which may be more than were asked for.
 	LocalSize uint32

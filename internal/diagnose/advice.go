@@ -99,6 +99,9 @@ func (q *inquiry) causeStep() string {
 	name := "`" + v.Origin.Argument + "`"
 	base := v.FaultAddress.Value - wave.Address(v.Origin.Offset)
 	kind := q.atlasFor(v.Wave.Queue.Agent).region(base).Kind
+	if q.dangling {
+		kind = UnmappedRegion
+	}
 	if kind == DeviceRegion && !v.Origin.Traced {
 		return "Check this access's index against the size of its buffer. That may not be " + name + ": a large index can land near any."
 	}

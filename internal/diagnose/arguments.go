@@ -1,12 +1,14 @@
 package diagnose
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"slices"
 
 	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
@@ -34,6 +36,32 @@ func (l *launch) pointerAt(offset wave.Optional[int]) (pointer, bool) {
 		}
 	}
 	return pointer{name: l.labels[offset.Value], offset: offset.Value, guessed: true}, true
+}
+
+// provePointer records that the code uses the word at an offset as a pointer, and reports whether the arguments have one there.
+func (l *launch) provePointer(offset int, a atlas) bool {
+	if slices.Contains(l.zeros, offset) || slices.ContainsFunc(l.pointers, func(p pointer) bool { return p.offset == offset }) {
+		return true
+	}
+	i := slices.IndexFunc(l.arguments, func(arg Argument) bool { return arg.Offset <= offset && offset+pointerSize <= arg.Offset+arg.Size })
+	if i < 0 || offset+pointerSize > len(l.bytes) {
+		return false
+	}
+	// What is too small or large to be an address is an offset from some other pointer.
+	arg, value := &l.arguments[i], wave.Address(binary.LittleEndian.Uint64(l.bytes[offset:]))
+	if value>>32 == 0 || value>>addressBits != 0 || arg.Size > pointerSize && arg.Bytes == "" {
+		return false
+	}
+	label := ArgumentLabel(arg.Name, i)
+	if arg.Size > pointerSize {
+		label = fmt.Sprintf("%s+%d", label, offset-arg.Offset)
+		at, _ := slices.BinarySearchFunc(arg.Fields, offset, func(f Argument, offset int) int { return f.Offset - offset })
+		arg.Fields = slices.Insert(arg.Fields, at, Argument{Name: Text(label), Offset: offset, Size: pointerSize})
+		arg = &arg.Fields[at]
+	}
+	arg.Value = addressLiteral(value)
+	(&argumentReader{launch: l, atlas: a}).addPointer(arg, label, value)
+	return true
 }
 
 // listNull adds to its struct's fields a word of zeros that has turned out to be a pointer.
@@ -72,8 +100,14 @@ func (q *inquiry) launchOf(d *wave.Dispatch) *launch {
 	// After an error the leading bytes still serve, and the other values stay unknown.
 	l.bytes, _ = q.table.Kernargs(d)
 	reader := argumentReader{launch: l, bytes: l.bytes, atlas: q.atlasFor(d.Queue.Agent)}
+	names := make([]string, len(l.kernel.Args))
+	if vendor, ok := q.reader.(finding.ArgumentReader); ok {
+		copy(names, vendor.Names(d, l.kernel))
+		reader.fields = func(offset, size int) []finding.Field { return vendor.Fields(d, offset, size) }
+	}
 	l.arguments = make([]Argument, len(l.kernel.Args))
 	for i, arg := range l.kernel.Args {
+		arg.Name = cmp.Or(arg.Name, names[i])
 		l.arguments[i] = reader.read(arg, ArgumentLabel(Text(arg.Name), i))
 	}
 	return l
@@ -91,6 +125,8 @@ type argumentReader struct {
 	launch *launch
 	bytes  []byte
 	atlas  atlas
+	// fields is the vendor's way to find the pointers in a struct, if it has one.
+	fields func(offset, size int) []finding.Field
 }
 
 func (r *argumentReader) read(arg symbols.Arg, label string) Argument {
@@ -143,16 +179,24 @@ func (r *argumentReader) readUntyped(out *Argument, label string) {
 		return
 	}
 	out.Bytes = Text(hex.EncodeToString(raw))
+	var found []finding.Field
+	if r.fields != nil {
+		found = r.fields(out.Offset, out.Size)
+	}
 	for at := -out.Offset & (pointerSize - 1); at+pointerSize <= len(raw); at += pointerSize {
 		value := wave.Address(binary.LittleEndian.Uint64(raw[at:]))
 		name := fmt.Sprintf("%s+%d", label, at)
 		if value == 0 {
 			r.addZero(out.Offset+at, name)
 		}
-		if !r.looksLikePointer(value) {
+		i := slices.IndexFunc(found, func(f finding.Field) bool { return f.Offset == out.Offset+at })
+		if i < 0 && (r.fields != nil || !r.looksLikePointer(value)) {
 			continue
 		}
 		field := Argument{Name: Text(name), Value: addressLiteral(value), Offset: out.Offset + at, Size: pointerSize, Guessed: true}
+		if i >= 0 && found[i].Type != "" {
+			field.Type, field.Detail, field.Guessed = Text(found[i].Type), Text(found[i].Detail), false
+		}
 		r.addPointer(&field, name, value)
 		out.Fields = append(out.Fields, field)
 	}

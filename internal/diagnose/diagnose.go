@@ -47,6 +47,11 @@ type inquiry struct {
 	dispatch *wave.Dispatch
 	// lineBefore is the position of the code before a guilty instruction that has no line.
 	lineBefore string
+	// through names the argument of an access whose address is unknown, and dangling says that it leads to no memory.
+	through  string
+	dangling bool
+	// assertValues is what a failed assertion compared.
+	assertValues string
 }
 
 func newInquiry(snapshot *wave.Snapshot, table *symbols.Table, options Options, v *Verdict) *inquiry {

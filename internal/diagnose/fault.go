@@ -55,10 +55,11 @@ func (q *inquiry) setAccess(a *finding.Access) {
 		v.Lanes[i].Address = wave.Optional[wave.Address]{Value: address, Known: known}
 	}
 	address, known := a.Address.Get()
-	if len(v.Lanes) > 0 {
+	if len(v.Lanes) > 0 && v.Lanes[0].Address.Known {
 		address, known = v.Lanes[0].Address.Get()
 	}
 	if !known {
+		q.describeThrough(a)
 		return
 	}
 	space := a.Space
@@ -75,20 +76,40 @@ func (q *inquiry) setAccess(a *finding.Access) {
 		if region.Kind == UnknownRegion && a.Unreachable {
 			region = Region{Kind: UnmappedRegion, Description: "memory that the GPU cannot reach"}
 		}
-		q.setAddress(region, address, wave.Optional[int]{Value: a.Argument.Value, Known: a.Argument.Known && q.hasPointerAt(a.Argument.Value)})
+		q.setAddress(region, address, q.pointerOf(a))
+		if q.dangling = a.Dangling && v.Origin != nil; q.dangling {
+			v.FaultMemory.Description = "unmapped memory, perhaps freed, that argument `" + v.Origin.Argument + "` points into"
+		}
 	}
 	if a.Operand != nil {
 		q.setOperand(a.Operand)
 	}
 }
 
-// hasPointerAt reports whether the blamed dispatch has a pointer, or an untyped null, at that offset among its arguments.
-func (q *inquiry) hasPointerAt(offset int) bool {
-	if q.dispatch == nil {
-		return false
+// pointerOf returns the offset of the pointer among the blamed dispatch's arguments that an access went through.
+func (q *inquiry) pointerOf(a *finding.Access) wave.Optional[int] {
+	if !a.Argument.Known || q.dispatch == nil || !q.launchOf(q.dispatch).provePointer(a.Argument.Value, q.atlasFor(q.dispatch.Queue.Agent)) {
+		return wave.Optional[int]{}
 	}
-	l := q.launchOf(q.dispatch)
-	return slices.Contains(l.zeros, offset) || slices.ContainsFunc(l.pointers, func(p pointer) bool { return p.offset == offset })
+	return a.Argument
+}
+
+// describeThrough says which argument an access with an unknown address went through.
+func (q *inquiry) describeThrough(a *finding.Access) {
+	traced := q.pointerOf(a)
+	if !traced.Known {
+		return
+	}
+	p, _ := q.launchOf(q.dispatch).pointerAt(traced)
+	q.through = "argument `" + p.name + "`"
+	switch kind := q.atlasFor(q.dispatch.Queue.Agent).region(p.value).Kind; {
+	case kind == NullRegion:
+		q.through += ", which is null"
+	case kind == HostRegion:
+		q.through += ", which points to host memory"
+	case a.Dangling:
+		q.through += ", which points to unmapped memory, perhaps freed"
+	}
 }
 
 func (q *inquiry) setAssertion(a *finding.Assertion) {
@@ -100,6 +121,7 @@ func (q *inquiry) setAssertion(a *finding.Assertion) {
 	if v.AssertMessage = Text(a.Expression); v.AssertMessage == "" {
 		q.note("The %s is in the code of a failed assert, but its text could not be found.", q.terms.Wave)
 	}
+	q.assertValues = a.Values
 	q.weigh(a.Evidence)
 }
 

@@ -109,6 +109,8 @@ func (q *inquiry) inSpace(kind RegionKind) string {
 func (q *inquiry) faultDetail() string {
 	v := q.verdict
 	switch {
+	case v.AssertMessage != "" && q.assertValues != "":
+		return fmt.Sprintf("%s (%s)", v.AssertMessage, q.assertValues)
 	case v.AssertMessage != "":
 		return string(v.AssertMessage)
 	case v.Access != "" && v.FaultMemory != nil && v.Fault == wave.MisalignedAddress:
@@ -117,6 +119,8 @@ func (q *inquiry) faultDetail() string {
 		return fmt.Sprintf("it %s %s", accessVerbs[v.Access], v.FaultMemory.Description)
 	case v.FaultMemory != nil && v.FaultAddress == v.StopPC:
 		return "it jumped to " + v.FaultMemory.Description
+	case v.Access != "" && q.through != "":
+		return fmt.Sprintf("it %s an address that the dump does not show, made from %s", accessVerbs[v.Access], q.through)
 	case v.Access != "":
 		return fmt.Sprintf("it %s an address that the dump does not show", accessVerbs[v.Access])
 	case v.Fault == wave.Trap && v.TrapID.Known:

@@ -221,6 +221,8 @@ type Argument struct {
 	Memory *Region `json:"memory"`
 	// Guessed marks bytes that look like a pointer, where no type says that they are one.
 	Guessed bool `json:"guessed"`
+	// Detail says what a descriptor describes, such as a tensor map's shape.
+	Detail Text `json:"detail,omitempty"`
 	// Fields are the members of a struct, or the pointers guessed in its bytes.
 	Fields []Argument `json:"fields,omitempty"`
 }

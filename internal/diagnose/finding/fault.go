@@ -56,6 +56,8 @@ type Access struct {
 	Outside string
 	// Unreachable is true if the GPU said that it has no mapping for the faulting lanes' addresses.
 	Unreachable bool
+	// Dangling is true if the pointer that Argument names leads to no memory itself.
+	Dangling bool
 	// Argument is the offset among the kernel's arguments of the pointer from
 	// which the code computed the addresses.
 	Argument wave.Optional[int]
@@ -96,5 +98,7 @@ type Candidate struct {
 type Assertion struct {
 	Expression, File string
 	Line             int
+	// Values says what its test compared: "4096, tested against 100".
+	Values string
 	Evidence
 }

@@ -78,6 +78,9 @@ var regionWords = map[diagnose.RegionKind]string{
 
 func pointee(arg diagnose.Argument, guilty bool) string {
 	text := regionWords[arg.Memory.Kind]
+	if arg.Detail != "" {
+		text = string(arg.Detail)
+	}
 	if arg.Guessed {
 		text += " (guessed pointer)"
 	}

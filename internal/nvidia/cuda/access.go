@@ -4,116 +4,8 @@ import (
 	"slices"
 
 	"gpudbg/internal/diagnose/finding"
-	"gpudbg/internal/nvidia/sass"
 	"gpudbg/wave"
 )
-
-// execution is who ran an access, and with which addresses.
-type execution struct {
-	finding.Access
-	finding.Evidence
-	instruction string
-	// lanes are those shown to have faulted.
-	lanes wave.LaneMask
-	// ran are the lanes that surely ran it, and possible includes those that may have.
-	ran, possible wave.LaneMask
-	// missing is true if lanes that ran it may have exited since.
-	missing bool
-	// looping is true if it may have run again, and assumed holds other doubts about the addresses.
-	looping bool
-	assumed []string
-}
-
-// executionAt works out the access at pc for the lanes of a mask. It is nil if there is none there.
-func (w *warp) executionAt(pc wave.Address, among wave.LaneMask) *execution {
-	code, m := w.codeAround(pc)
-	if code == nil {
-		return nil
-	}
-	in, _ := code.At(pc)
-	access, ok := in.Access()
-	if !ok {
-		return nil
-	}
-	e := &execution{Access: finding.Access{Kind: access.Kind, Space: access.Space, Addresses: map[int]wave.Address{}}}
-	lanes, err := w.Lanes()
-	if err != nil || w.device.version > sass.NewestVersion {
-		// Later GPUs keep the opcodes, but have other operands.
-		e.instruction, e.possible, e.missing = in.Name(), among, true
-		return e
-	}
-	e.instruction, e.Size = in.String(), access.Size
-	if access.Copy && w.exception != illegalAddress {
-		// Either end of the copy may be at fault.
-		e.Kind, e.possible, e.missing = "", among, true
-		return e
-	}
-	if offset, ok := code.Argument(pc); ok && w.grid != nil && uint64(offset) >= w.grid.argumentOffset {
-		e.Argument = wave.Known(int(offset) - int(w.grid.argumentOffset))
-	}
-
-	// If the active lanes came straight from the access, it was they who ran it.
-	passages := map[wave.Address]sass.Passage{w.PC: code.Passage(pc, w.PC)}
-	together := passages[w.PC].Straight && among&w.Exec != 0
-	e.missing = !together && w.exited() != 0
-	registers, _ := w.Registers()
-	for _, lane := range lanes {
-		if !among.Has(lane.Number) || together && !lane.Active {
-			continue
-		}
-		passage, ok := passages[lane.PC]
-		if !ok {
-			passage = code.Passage(pc, lane.PC)
-			passages[lane.PC] = passage
-		}
-		e.addLane(lane.Number, passage, code.Recover(passage, stoppedLane{lane, w, registers, m}))
-	}
-	if access.Partial {
-		e.ran = 0
-	}
-	return e
-}
-
-// exited returns the lanes that held a thread and no longer do.
-func (w *warp) exited() wave.LaneMask {
-	threads := warpSize
-	if w.Dispatch != nil && w.Index.Known {
-		threads = int(min(w.Dispatch.WorkgroupSize.Volume()-uint64(w.Index.Value*warpSize), warpSize))
-	}
-	return wave.FirstLanes(threads) &^ w.valid
-}
-
-func (e *execution) addLane(lane int, passage sass.Passage, recovery *sass.Recovery) {
-	if !passage.Possible {
-		// It may have run the access and returned. Nothing tells what it held then.
-		e.possible |= 1 << lane
-		return
-	}
-	ran, sure := recovery.Ran()
-	if sure && !ran && !passage.Looping {
-		return
-	}
-	e.possible |= 1 << lane
-	if sure && ran && passage.Forced {
-		e.ran |= 1 << lane
-	}
-	if address, ok := recovery.Address(); ok {
-		e.Addresses[lane] = address
-	}
-	e.looping = e.looping || passage.Looping
-	if recovery.Reloaded {
-		e.assume("The address registers were overwritten, so the address was computed again from memory, which may have changed.")
-	}
-	if passage.Unsure {
-		e.assume("The function has computed jumps, so the registers may have changed on a path that was not followed.")
-	}
-}
-
-func (e *execution) assume(doubt string) {
-	if !slices.Contains(e.assumed, doubt) {
-		e.assumed = append(e.assumed, doubt)
-	}
-}
 
 // guiltyAccess finds the lanes at fault. The driver marks every lane of the warp and
 // records no address, so each lane's address is recovered and tested.
@@ -121,10 +13,33 @@ func (w *warp) guiltyAccess() *execution {
 	if w.Stop == nil || !w.Stop.Instruction.Known {
 		return nil
 	}
-	e := w.executionAt(w.Stop.Instruction.Value, w.valid)
-	if e == nil {
-		return w.tensorCopy()
+	s := w.siteAt(w.Stop.Instruction.Value)
+	if s == nil {
+		return nil
 	}
+	if copied, ok := s.in.Bulk(); ok {
+		return s.bulkCopy(copied)
+	}
+	access, ok := s.in.Access()
+	if !ok {
+		return nil
+	}
+	e := s.execution(access, w.valid)
+	if access.Copy && w.exception != illegalAddress {
+		// Either end of a copy can be misaligned, but only the one in shared memory out of range.
+		if bad, cleared, _ := w.testAddresses(e); w.exception != misalignedAddress || bad == 0 {
+			e = s.execution(s.in.Target(), w.valid)
+			if targets, _, _ := w.testAddresses(e); w.exception == misalignedAddress && targets == 0 && cleared == 0 {
+				e.Kind, e.missing = "", true
+			}
+		}
+	}
+	w.blame(e)
+	return e
+}
+
+// blame picks the guilty among the lanes that ran an access.
+func (w *warp) blame(e *execution) {
 	bad, cleared, reason := w.testAddresses(e)
 	suspects := e.possible &^ cleared
 	switch {
@@ -132,6 +47,9 @@ func (w *warp) guiltyAccess() *execution {
 		e.lanes = bad & e.ran
 		e.Note("The registers give the address of each lane, and in %s it is %s.", finding.LaneList(e.lanes), reason)
 		if rest := suspects &^ e.lanes; rest != 0 {
+			if reason == inHostMemory {
+				e.assume("The GPU can reach the CPU's memory where that was registered with it, which the dump does not show.")
+			}
 			e.Note("The dump does not tell whether %s faulted too.", finding.LaneList(rest))
 		}
 	case suspects.Count() == 1 && !e.missing && (!e.looping || cleared == 0):
@@ -149,34 +67,85 @@ func (w *warp) guiltyAccess() *execution {
 		if e.looping {
 			e.assume("The instruction is in a loop, so the addresses may be those of a later turn.")
 		}
+	case w.outermost(e, suspects) != 0:
+		e.lanes, reason = w.outermost(e, suspects), ""
+		e.Doubt(finding.Likely, "Some lane left the buffer, so %s did, which went furthest from its pointer.", finding.LaneList(e.lanes))
+		if rest := suspects &^ e.lanes; rest != 0 {
+			e.Note("The dump does not tell whether %s did too.", finding.LaneList(rest))
+		}
 	default:
 		e.Note("The driver marks the whole warp, and the dump does not prove which of its lanes faulted.")
 		w.noteSuspects(e, suspects, bad, reason)
-		return e
+		return
 	}
 	if e.Unreachable = w.exception == illegalAddress; reason != "" {
 		e.Outside = "an address " + reason
 	}
+	if space, _ := w.resolve(e.Space, e.Addresses[e.lanes.First()]); space == wave.Local {
+		e.Space = space
+	}
+	e.Dangling = w.dangles(e)
 	w.noteOverflow(e)
 	for _, doubt := range e.assumed {
 		e.Doubt(finding.Likely, "%s", doubt)
 	}
-	return e
 }
 
-func (w *warp) tensorCopy() *execution {
-	code, _ := w.codeAround(w.SourcePC())
-	if code == nil || w.exception != illegalAddress {
-		return nil
+// outermost returns the lanes whose addresses must have left their buffer, given that some lane's did.
+// A buffer has no holes and holds its pointer, so those are the furthest from the pointer.
+func (w *warp) outermost(e *execution, suspects wave.LaneMask) (outer wave.LaneMask) {
+	offset, traced := e.Argument.Get()
+	if !traced || w.exception != illegalAddress || suspects == 0 || suspects&^e.ran != 0 || e.missing {
+		return 0
 	}
-	in, _ := code.At(w.SourcePC())
-	name, kind, ok := in.TensorCopy()
-	if !ok {
-		return nil
+	pointer := row(w.Dispatch.Kernargs).address(offset)
+	var before, past, furthest uint64
+	for lane := range suspects.All() {
+		address, known := e.Addresses[lane]
+		if !known {
+			return 0
+		}
+		before, past = max(before, uint64(pointer-min(pointer, address))), max(past, uint64(max(pointer, address)-pointer))
 	}
-	e := &execution{Access: finding.Access{Kind: kind, Space: wave.Global}, instruction: name}
-	e.Note("It copies a tile for the whole block, at an address that comes from a tensor map: check the buffer that the map was made for.")
-	return e
+	// With lanes on both sides, only one that is much further out stands out.
+	if furthest = max(before, past); min(before, past) != 0 && furthest-min(before, past) < far {
+		return 0
+	}
+	for lane := range suspects.All() {
+		address := e.Addresses[lane]
+		if distance := uint64(max(address, pointer) - min(address, pointer)); furthest-distance < finding.PageSize || distance > largestBuffer {
+			outer |= 1 << lane
+		}
+	}
+	return outer
+}
+
+const (
+	// far is a distance that the lanes of one access seldom span.
+	far = 1 << 30
+	// largestBuffer is more than any GPU's memory.
+	largestBuffer = 512 << 30
+	// blockSize is the unit in which the driver maps the memory of cudaMalloc.
+	blockSize = 2 << 20
+)
+
+// dangles reports whether the access shows that its pointer itself leads to no memory.
+func (w *warp) dangles(e *execution) bool {
+	offset, traced := e.Argument.Get()
+	if !traced || w.exception != illegalAddress {
+		return false
+	}
+	pointer := row(w.Dispatch.Kernargs).address(offset)
+	address, known := e.Address.Get()
+	if e.lanes != 0 {
+		address, known = e.Addresses[e.lanes.First()]
+	}
+	m := w.dump.memory
+	if _, listed := m.joined.Find(pointer); listed || pointer < lowestAddress {
+		return false
+	}
+	_, reserved := m.host.Find(pointer)
+	return m.host.Complete && !reserved || known && address >= pointer && address/blockSize == pointer/blockSize
 }
 
 func (e *execution) onePage(lanes wave.LaneMask) bool {
@@ -205,7 +174,6 @@ func (w *warp) noteSuspects(e *execution, suspects, bad wave.LaneMask, reason st
 	}
 	slices.Sort(addresses)
 	e.Note("It is among %s, whose addresses run from %v to %v.", finding.LaneList(suspects), addresses[0], addresses[len(addresses)-1])
-	const far = 1 << 30
 	var outliers wave.LaneMask
 	for lane := range suspects.All() {
 		if address, median := e.Addresses[lane], addresses[len(addresses)/2]; max(address, median)-min(address, median) > far {

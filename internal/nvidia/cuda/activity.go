@@ -1,6 +1,8 @@
 package cuda
 
 import (
+	"slices"
+
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/internal/nvidia/sass"
 	"gpudbg/wave"
@@ -57,11 +59,13 @@ func (w *warp) spotAt(pc wave.Address, lanes wave.LaneMask) (finding.Spot, urgen
 	previous := pc - w.device.instructionSize()
 	here, _ := code.At(pc)
 	before, _ := code.At(previous)
-	if barrier, ok := code.BarrierBefore(pc); ok {
+	// A barrier within a polling loop only hands round what one thread has read.
+	poll, polls := code.Poll(pc)
+	if barrier, ok := code.BarrierBefore(pc); ok && (!polls || !code.InPoll(barrier, poll)) {
 		a.State, a.PC = finding.AtBarrier, barrier
 		return a, atBarrier
 	}
-	if poll, ok := code.Poll(pc); ok && w.device.version <= sass.NewestVersion {
+	if polls && w.device.version <= sass.NewestVersion {
 		a.State, a.PC = finding.Spinning, poll
 		return a, spinning
 	}
@@ -69,4 +73,27 @@ func (w *warp) spotAt(pc wave.Address, lanes wave.LaneMask) (finding.Spot, urgen
 		return a, rejoining
 	}
 	return a, running
+}
+
+// poll returns what the first spinning lane reads, or would read if it were the one that polls for its block.
+func (w *warp) poll() (finding.Poll, bool) {
+	spot := w.Spot()
+	s := w.siteAt(spot.PC)
+	lanes, _ := w.Lanes()
+	i := slices.IndexFunc(lanes, func(lane wave.Lane) bool { return lane.Number == spot.Lanes.First() })
+	if s == nil || i < 0 {
+		return finding.Poll{}, false
+	}
+	access, _ := s.in.Access()
+	address, known := recovered(s, &execution{}, lanes[i], func(r *sass.Recovery) (wave.Address, bool) { return r.Address(access) })
+	poll := finding.Poll{Wave: &w.Wave}
+	poll.Space, poll.Address = w.resolve(access.Space, address)
+	if value := make(row, 8); known && access.Size > 0 && access.Size <= len(value) {
+		read := s.stopped(lanes[i]).read(value[:access.Size], access.Space, address)
+		poll.Value = wave.Optional[uint64]{Value: value.u64(0), Known: read}
+	}
+	if poll.Space == wave.Local && uint32(poll.Address/windowSize) == w.rank() {
+		poll.Address %= windowSize
+	}
+	return poll, known
 }

@@ -37,7 +37,7 @@ func (w *warp) testAddresses(e *execution) (bad, cleared wave.LaneMask, reason s
 		if !ok {
 			continue
 		}
-		switch verdict, why := w.judge(&e.Access, lane, address); verdict {
+		switch verdict, why := w.judge(e, lane, address); verdict {
 		case guilty:
 			if bad == 0 {
 				reason = why
@@ -50,21 +50,18 @@ func (w *warp) testAddresses(e *execution) (bad, cleared wave.LaneMask, reason s
 	return bad, cleared, reason
 }
 
-func (w *warp) judge(a *finding.Access, lane int, address wave.Address) (judgement, string) {
-	space := a.Space
-	if space == wave.Generic {
-		space, address = w.Queue.Agent.Resolve(address)
-	}
+func (w *warp) judge(e *execution, lane int, address wave.Address) (judgement, string) {
+	a := &e.Access
+	space, address := w.resolve(a.Space, address)
 	switch {
-	case w.exception == misalignedAddress && a.Size != 0:
+	case w.exception == misalignedAddress && a.Size != 0 && !e.padded:
 		return guiltyIf(address%wave.Address(a.Size) != 0), fmt.Sprintf("not a multiple of %d", a.Size)
 	case w.exception == invalidAddressSpace && a.Space == wave.Generic && a.Kind == wave.Atomic && space == wave.PrivateLane:
 		return guilty, "in local memory, which atomics cannot address"
 	case w.exception == illegalAddress && space == wave.Global:
 		return w.judgeGlobal(a, address)
-	case w.exception == outOfRangeAddress && space == wave.Local && w.Workgroup.LocalSize != 0:
-		shared := wave.RangeOf(0, uint64(w.Workgroup.LocalSize))
-		return judgeWithin(shared, address), "beyond the block's shared memory, which ends at " + shared.End.String()
+	case space == wave.Local:
+		return w.judgeShared(address)
 	case w.exception == outOfRangeAddress && space == wave.PrivateLane:
 		if stack, _ := w.localMemory(lane); stack != nil && stack.size != 0 {
 			return judgeWithin(stack.addresses(), address), "outside the thread's local memory, " + stack.addresses().String()
@@ -73,14 +70,15 @@ func (w *warp) judge(a *finding.Access, lane int, address wave.Address) (judgeme
 	return undecided, ""
 }
 
-// judgeWithin judges an address in shared or local memory. The bits above the
-// window may choose a block of the cluster, or may be the error.
+// judgeWithin judges an address in shared or local memory. The bits above the window may be the error, or be ignored.
 func judgeWithin(valid wave.Range, address wave.Address) judgement {
 	if address >= windowSize && valid.Contains(address%windowSize) {
 		return undecided
 	}
 	return guiltyIf(!valid.Contains(address))
 }
+
+const inHostMemory = "in the CPU's own memory"
 
 // judgeGlobal does not take memory that the dump lacks for unmapped: even a full
 // dump leaves out the pools of cudaMallocAsync.
@@ -94,6 +92,12 @@ func (w *warp) judgeGlobal(a *finding.Access, address wave.Address) (judgement, 
 		return guilty, "beyond any address space"
 	case mapped:
 		return innocent, ""
+	}
+	switch mapping, reserved := m.host.Find(address); {
+	case m.host.Complete && !reserved:
+		return guilty, "in no mapping of the process"
+	case mapping.Kind == wave.HostMemory:
+		return guilty, inHostMemory
 	}
 	if offset, traced := a.Argument.Get(); traced && m.listsAll {
 		if _, listed := m.known.Find(row(w.Dispatch.Kernargs).address(offset)); listed {

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"gpudbg/internal/base/terminal"
 	"gpudbg/wave"
 )
 
@@ -53,6 +54,7 @@ type grid struct {
 	module   *module
 	// argumentOffset is where the arguments lie in constant bank 0.
 	argumentOffset uint64
+	clusterSize    wave.Dim3
 	banks          map[uint32]wave.Range
 }
 
@@ -202,7 +204,7 @@ func (d *Dump) readGrids(dev *device) {
 		}
 		dispatch.Kernargs = bytes.Clone(arguments)
 
-		g := &grid{dispatch: dispatch, module: dev.modules[entry.u64(32)], argumentOffset: entry.u64(48), banks: map[uint32]wave.Range{}}
+		g := &grid{dispatch: dispatch, module: dev.modules[entry.u64(32)], argumentOffset: entry.u64(48), clusterSize: entry.dim3(104), banks: map[uint32]wave.Range{}}
 		for _, bank := range d.table(at, constantBankTable, "constant banks").rows(maxBanks) {
 			g.banks[bank.u32(12)] = wave.RangeOf(bank.address(0), uint64(bank.u32(8)))
 		}
@@ -250,6 +252,13 @@ func (d *Dump) finish() {
 	}
 	for i, w := range s.Waves {
 		w.ID = wave.ID(i + 1)
+	}
+	s.Incomplete = s.Incomplete || d.file.lacksWarps
+	if d.file.cutOff != "" && d.file.lacksWarps {
+		d.problems[fmt.Sprintf("%s (killed while dumping, or a full disk?). It has the kernels, their arguments, each SM's exception and %s; "+
+			"the other warps and all global memory are missing", d.file.cutOff, terminal.Count(len(s.Waves), "warp"))]++
+	} else if d.file.cutOff != "" {
+		d.problems[d.file.cutOff+", within its index, which was made again. Every warp is there"]++
 	}
 	for problem, count := range d.problems {
 		if count > 1 {

@@ -17,6 +17,9 @@ const (
 	invalidAddressSpace exception = 7
 	failedAssertion     exception = 12
 	illegalAddress      exception = 14
+	clusterOutOfRange   exception = 17
+	clusterBlockAbsent  exception = 18
+	blockAbsent         exception = 34
 )
 
 // exceptions gives each code NVIDIA's name and our fault. Codes 1 to 3, 11, 13,

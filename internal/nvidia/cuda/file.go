@@ -90,6 +90,13 @@ type file struct {
 	header elfread.Header
 	// count is the number of sections, and names the index of the one that names them.
 	count, names uint32
+	// index holds the section headers. It is reader, unless they had to be made again.
+	index io.ReaderAt
+	// cutOff then says where the file ends, and madeNames holds their names.
+	cutOff    string
+	madeNames []byte
+	// lacksWarps is true if the driver's file ended before its last warp did.
+	lacksWarps bool
 
 	children map[childKey]*section
 	memory   []section
@@ -108,7 +115,7 @@ func Recognize(start []byte) bool {
 }
 
 func openFile(r io.ReaderAt, size int64) (*file, error) {
-	f := &file{reader: r, size: uint64(max(size, 0)), children: map[childKey]*section{}, laneRuns: map[uint32][]run{}}
+	f := &file{reader: r, index: r, size: uint64(max(size, 0)), children: map[childKey]*section{}, laneRuns: map[uint32][]run{}}
 	if err := f.readHeader(); err != nil {
 		return nil, err
 	}
@@ -162,17 +169,20 @@ func (f *file) readHeader() (err error) {
 		return errors.New("a CUDA core dump, but not a little-endian 64-bit one")
 	case err != nil || elf.Type(f.header.Type) != elf.ET_CORE || elf.Machine(f.header.Machine) != elf.EM_CUDA:
 		return errors.New("not a CUDA core dump, or cut off within its first 64 bytes")
-	case f.header.Shoff == 0:
-		return errors.New("a CUDA core dump that was never finished: it has no section headers")
 	}
 	count, names := f.header.SectionCount(f.reader)
 	if count > maxSections {
 		return fmt.Errorf("it claims %d sections; at most %d are read", count, maxSections)
 	}
-	if at, need := f.header.Shoff, count*elfread.SectionSize; !f.holds(at, need) {
-		return fmt.Errorf("cut off at %s of at least %s (disk full, or killed while dumping?): "+
-			"a CUDA dump keeps its index at the end, so nothing can be read. A lightweight dump is quicker to write: "+
-			"set CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory", terminal.Size(f.size), terminal.Size(max(at+need, at)))
+	if at, need := f.header.Shoff, count*elfread.SectionSize; at == 0 || !f.holds(at, need) {
+		if f.cutOff = "cut off at " + terminal.Size(f.size); at != 0 {
+			f.cutOff += " of at least " + terminal.Size(max(at+need, at))
+		}
+		if f.salvage() {
+			return nil
+		}
+		return fmt.Errorf("%s, before the GPU's state, which follows global memory and the code. The job was killed, the disk was full, or "+
+			"the driver gave up, as it can with skip_global_memory but without skip_constbank_memory. `gpudbg watch` avoids all three", f.cutOff)
 	}
 	f.count, f.names = uint32(count), names
 	return nil
@@ -180,7 +190,7 @@ func (f *file) readHeader() (err error) {
 
 // eachHeader calls visit with each section header of r, which it must not keep.
 func (f *file) eachHeader(r run, visit func(index uint32, header elfread.RawSection)) error {
-	return f.header.EachSection(f.reader, r.first, uint64(r.count), visit)
+	return f.header.EachSection(f.index, r.first, uint64(r.count), visit)
 }
 
 // child returns the section of that type that hangs from a row, or nil.

@@ -35,8 +35,8 @@ var crashes = map[string]struct {
 		stack: "atomicAdd sketch::Table::bump sketch::Table::record insert<4> visit count_keys",
 	},
 	"deep_atomic_lite": {
-		fault: wave.MemoryViolation, source: "table.h", block: "(1,0,0)", access: wave.Atomic,
-		says: "Suspect lane 18: 0x7b6596000618",
+		fault: wave.MemoryViolation, source: "table.h", block: "(1,0,0)", lanes: "18", access: wave.Atomic, address: 0x7b6596000618,
+		says: "furthest from its pointer",
 	},
 	"linked": {
 		fault: wave.MemoryViolation, source: "linked_list.cu", block: "(0,0,0)", lanes: "13", access: wave.Read,
@@ -79,8 +79,8 @@ var crashes = map[string]struct {
 		fault: wave.MemoryViolation, source: "async_copy.cu", block: "(0,0,0)", lanes: "8", access: wave.Read, address: 0x7fc019e00000,
 	},
 	"cluster_rank": {
-		fault: wave.MemoryViolation, source: "cluster_rank.cu", block: "(1,0,0)", access: wave.Read,
-		stack: "exchange",
+		fault: wave.MemoryViolation, source: "cluster_rank.cu", block: "(1,0,0)", lanes: "4", access: wave.Read, address: 0x7f8d05000400,
+		stack: "exchange", says: "rank 5, but its cluster has only ranks 0 to 1",
 	},
 	"gone": {
 		fault: wave.MemoryViolation, source: "gone.cu",

@@ -62,15 +62,16 @@ func (l stoppedLane) Constant(bank, offset uint32) (uint32, bool) {
 	if g == nil {
 		return 0, false
 	}
-	switch axis := offset / 4; {
+	switch driver := sass.DriverBank(l.warp.device.version); {
 	case bank == 0 && uint64(offset) >= g.argumentOffset:
 		arguments, at := row(g.dispatch.Kernargs), int(uint64(offset)-g.argumentOffset)
 		return arguments.u32(at), arguments.has(at, 4)
-	// The driver's part of bank 0 starts with the sizes of the block and the grid.
-	case bank == 0 && axis < 3 && l.warp.device.version <= sass.NewestVersion:
-		return g.dispatch.WorkgroupSize[axis], true
-	case bank == 0 && axis < 6 && l.warp.device.version <= sass.NewestVersion:
-		return g.dispatch.Workgroups[axis-3], true
+	case bank == 0 && (offset-driver.BlockSize)/4 < 3:
+		return g.dispatch.WorkgroupSize[(offset-driver.BlockSize)/4], true
+	case bank == 0 && (offset-driver.GridSize)/4 < 3:
+		return g.dispatch.Workgroups[(offset-driver.GridSize)/4], true
+	case bank == 0 && offset&^4 == driver.Arguments && driver.Arguments != 0 && g.arguments().Start != 0:
+		return uint32(g.arguments().Start >> (8 * (offset & 4))), true
 	case bank == addressBank:
 		data, _ := l.module.file.contents(l.module.named(".nv.constant4"), uint64(offset)+4)
 		return row(data).u32(int(offset)), row(data).has(int(offset), 4)
@@ -80,12 +81,36 @@ func (l stoppedLane) Constant(bank, offset uint32) (uint32, bool) {
 	return 0, false
 }
 
-func (l stoppedLane) Memory(space wave.Space, addr wave.Address) (uint32, bool) {
-	data := make(row, 4)
-	_, err := l.warp.Wave.ReadAt(data, space, l.Number, addr)
-	return data.u32(0), err == nil
+// arguments returns where the arguments lie in global memory, if the dump lists the constant banks.
+func (g *grid) arguments() wave.Range {
+	if g.banks[0].Start == 0 {
+		return wave.Range{}
+	}
+	return wave.RangeOf(g.banks[0].Start+wave.Address(g.argumentOffset), uint64(len(g.dispatch.Kernargs)))
 }
 
-func (l stoppedLane) Position() (thread, block wave.Dim3, ok bool) {
-	return l.WorkItem.Value, l.warp.Workgroup.Position.Value, true
+// read reads as the lane would, but only its own block's shared memory.
+func (l stoppedLane) read(data []byte, space wave.Space, addr wave.Address) bool {
+	space, addr = l.warp.resolve(space, addr)
+	if g := l.warp.grid; space == wave.Global && g != nil && g.arguments().Contains(addr) {
+		return copy(data, g.dispatch.Kernargs[addr-g.arguments().Start:]) == len(data)
+	}
+	if space == wave.Local && uint32(addr/windowSize) == l.warp.rank() {
+		addr %= windowSize
+	}
+	_, err := l.warp.Wave.ReadAt(data, space, l.Number, addr)
+	return err == nil
+}
+
+func (l stoppedLane) Memory(space wave.Space, addr wave.Address) (uint32, bool) {
+	data := make(row, 4)
+	ok := l.read(data, space, addr)
+	return data.u32(0), ok
+}
+
+func (l stoppedLane) Position() (sass.Position, bool) {
+	return sass.Position{
+		Lane: uint32(l.Number), Rank: l.warp.rank(), Thread: l.WorkItem.Value, Block: l.warp.Workgroup.Position.Value,
+		SharedWindow: l.warp.Queue.Agent.LocalAperture.Start,
+	}, l.WorkItem.Known
 }

@@ -36,7 +36,8 @@ type globalMemory struct {
 	dump *Dump
 	// saved is sorted and does not overlap.
 	saved []section
-	known wave.MemoryMap
+	// known is the GPU's memory, host the process's map if a watcher added it, and joined both.
+	known, host, joined wave.MemoryMap
 	// listsAll is true if known has all that the driver dumps, which is all but its memory pools.
 	listsAll bool
 }
@@ -65,10 +66,11 @@ func (d *Dump) readMemory() *globalMemory {
 	// Before driver 565 nothing says what was skipped, and constant banks look like global memory.
 	m.listsAll = d.Driver != "" && d.skipped&skipGlobalMemory == 0 && len(m.saved) > 0
 	d.readShrinkRecord(m)
+	m.joinMaps()
 	return m
 }
 
-func (m *globalMemory) Map() *wave.MemoryMap { return &m.known }
+func (m *globalMemory) Map() *wave.MemoryMap { return &m.joined }
 
 // Saved lists the memory that the dump holds, less the code in its cubins.
 func (m *globalMemory) Saved() (saved []wave.Range) {

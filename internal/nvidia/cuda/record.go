@@ -3,26 +3,20 @@ package cuda
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"gpudbg/wave"
 )
 
 // A shrunk dump has one section more than the driver's, which cuda-gdb ignores.
-// It keeps the memory map, so that memory that was dropped is not taken for
-// memory that never existed. It is little-endian:
-//
-//	0  u32 version, 1
-//	4  u32 flags: 1 if the map is a full dump's
-//	8  u32 number of mappings
-//	12 u32 length of the origin
-//	16 for each mapping, in rising order: u64 start, u64 end
-//	   the origin, as JSON
-//
-// Later versions may only add to the end.
+// It keeps the memory maps, so that memory that was dropped is not taken for memory
+// that never existed. docs/formats.md has its layout, to which versions may only add.
 const (
-	recordVersion    = 1
+	recordVersion    = 2
 	recordHeaderSize = 16
+
 	recordListsAll   = 1
+	recordLacksWarps = 2
 )
 
 func (m *globalMemory) encodeRecord(origin []byte) []byte {
@@ -30,15 +24,20 @@ func (m *globalMemory) encodeRecord(origin []byte) []byte {
 	if m.listsAll {
 		flags = recordListsAll
 	}
-	var data []byte
-	for _, field := range []uint32{recordVersion, flags, uint32(len(m.known.Mappings)), uint32(len(origin))} {
-		data = binary.LittleEndian.AppendUint32(data, field)
+	if m.dump.file.lacksWarps {
+		flags |= recordLacksWarps
 	}
+	le := binary.LittleEndian
+	data, _ := binary.Append(nil, le, []uint32{recordVersion, flags, uint32(len(m.known.Mappings)), uint32(len(origin))})
 	for _, mapping := range m.known.Mappings {
-		data = binary.LittleEndian.AppendUint64(data, uint64(mapping.Start))
-		data = binary.LittleEndian.AppendUint64(data, uint64(mapping.End))
+		data, _ = binary.Append(data, le, mapping.Range)
 	}
-	return append(data, origin...)
+	data = le.AppendUint32(append(data, origin...), uint32(len(m.host.Mappings)))
+	for _, mapping := range m.host.Mappings {
+		data, _ = binary.Append(data, le, mapping.Range)
+		data, _ = binary.Append(data, le, mapping.Kind == wave.HostMemory)
+	}
+	return data
 }
 
 // readShrinkRecord replaces the map with that of the dump that this one was made from.
@@ -58,20 +57,38 @@ func (d *Dump) readShrinkRecord(m *globalMemory) {
 }
 
 func (m *globalMemory) decodeRecord(record row) error {
-	count := int(record.u32(8))
-	if record.u32(0) == 0 || !record.has(recordHeaderSize, 16*count+int(record.u32(12))) {
+	const mappingSize = 16
+	originAt, originSize := recordHeaderSize+mappingSize*int(record.u32(8)), int(record.u32(12))
+	if record.u32(0) == 0 || !record.has(originAt, originSize) {
 		return errOutside
 	}
-	mappings := make([]wave.Mapping, count)
-	var end wave.Address
-	for i := range mappings {
-		r := wave.Range{Start: record.address(recordHeaderSize + 16*i), End: record.address(recordHeaderSize + 16*i + 8)}
-		if r.Start < end || r.Size() == 0 {
-			return fmt.Errorf("mapping %v is out of order", r)
-		}
-		mappings[i], end = wave.Mapping{Range: r, Kind: wave.DeviceMemory}, r.End
+	device, err := decodeMappings(record[recordHeaderSize:originAt], mappingSize)
+	if err != nil {
+		return err
 	}
-	m.dump.Origin = record[recordHeaderSize+16*count:][:record.u32(12)]
-	m.known.Mappings, m.listsAll = mappings, record.u32(4)&recordListsAll != 0
-	return nil
+	m.dump.Origin = record[originAt:][:originSize]
+	m.known.Mappings, m.listsAll = device, record.u32(4)&recordListsAll != 0
+	m.dump.file.lacksWarps = record.u32(4)&recordLacksWarps != 0
+	rest := record[originAt+originSize:]
+	if size := (mappingSize + 1) * int(rest.u32(0)); size != 0 && rest.has(4, size) {
+		m.host.Mappings, err = decodeMappings(rest[4:][:size], mappingSize+1)
+		m.host.Complete = err == nil
+	}
+	return err
+}
+
+// decodeMappings reads ranges of the GPU's memory, or if a byte follows each, of the process's.
+func decodeMappings(data row, size int) (mappings []wave.Mapping, err error) {
+	var end wave.Address
+	for entry := range slices.Chunk(data, size) {
+		mapping := wave.Mapping{Range: wave.Range{Start: entry.address(0), End: entry.address(8)}, Kind: wave.DeviceMemory}
+		if mapping.Start < end || mapping.Size() == 0 {
+			return nil, fmt.Errorf("mapping %v is out of order", mapping.Range)
+		}
+		if entry.has(16, 1) {
+			mapping.Kind = map[bool]wave.MemoryKind{true: wave.HostMemory, false: wave.UnknownMemory}[entry[16] == 1]
+		}
+		mappings, end = append(mappings, mapping), mapping.End
+	}
+	return mappings, nil
 }

@@ -70,6 +70,7 @@ func (d *Dump) Shrink(keep Selection) (*elfwriter.Core, error) {
 			Machine: elf.EM_CUDA, OSABI: elf.OSABI(f.header.Ident[elf.EI_OSABI]), ABIVersion: f.header.Ident[elf.EI_ABIVERSION], Flags: f.header.Flags,
 		},
 	}
+	r.names = f.madeNames
 	r.chooseModules(keep)
 	for _, w := range d.Snapshot.Waves {
 		if source := w.Source.(*warp); !keep.Detail(w.Workgroup) {
@@ -79,7 +80,7 @@ func (d *Dump) Shrink(keep Selection) (*elfwriter.Core, error) {
 	}
 	var sections []section
 	err := f.eachHeader(run{0, f.count}, func(index uint32, header elfread.RawSection) {
-		if s := sectionOf(index, header.Decode()); index == f.names {
+		if s := sectionOf(index, header.Decode()); index == f.names && index != 0 {
 			r.names, _ = f.contents(&s, 1<<30)
 		} else if index != 0 && r.keeps(&s) {
 			sections = append(sections, s)

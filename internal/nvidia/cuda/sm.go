@@ -106,12 +106,20 @@ type block struct {
 	// grid is nil if the dump does not list it.
 	grid *grid
 	at   rowID
+	// clusterSize is the blocks of its cluster along each axis: 1 where there are no clusters.
+	clusterSize wave.Dim3
 	// read is set once its registers or its shared or local memory have been asked for.
 	read atomic.Bool
 }
 
 func (d *Dump) readBlock(dev *device, at rowID, entry row, sm int, buffer []byte) {
-	b := &block{dump: d, device: dev, grid: dev.grids[entry.u64(0)], at: at}
+	b := &block{dump: d, device: dev, grid: dev.grids[entry.u64(0)], at: at, clusterSize: entry.dim3(40)}
+	if b.clusterSize.Volume() == 0 && b.grid != nil {
+		b.clusterSize = b.grid.clusterSize
+	}
+	if b.clusterSize.Volume()-1 >= maxCluster {
+		b.clusterSize = wave.Dim3{1, 1, 1}
+	}
 	group := &wave.Workgroup{Position: wave.Known(entry.dim3(8)), Unit: sm}
 	if shared := d.file.child(at, sharedMemory); shared != nil {
 		group.LocalSize = d.sharedSize(shared.size)

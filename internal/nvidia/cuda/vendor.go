@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"cmp"
-	"encoding/binary"
 	"slices"
 
 	"gpudbg/internal/base/terminal"
@@ -35,6 +34,7 @@ type reader struct {
 
 // Fault implements [finding.Reader].
 func (r *reader) Fault(faulted []*wave.Wave) *finding.Fault {
+	inGrid := faulted
 	// The dump lists first the warp that the driver's own messages and cuda-gdb name.
 	faulted = slices.SortedFunc(slices.Values(faulted), func(a, b *wave.Wave) int { return cmp.Compare(a.ID, b.ID) })
 	w, ok := faulted[0].Source.(*warp)
@@ -47,7 +47,7 @@ func (r *reader) Fault(faulted []*wave.Wave) *finding.Fault {
 	if fault := w.Fault(); finding.IsMemoryFault(fault) || fault == wave.StackOverflow {
 		w, access = bestAccess(faulted)
 	}
-	f := &finding.Fault{Wave: &w.Wave, PC: w.Stop.Instruction, Assertion: w.Assertion()}
+	f := &finding.Fault{Wave: &w.Wave, PC: w.Stop.Instruction, Assertion: w.Assertion(r.Position)}
 	switch {
 	case !f.PC.Known:
 		f.Doubt(finding.Guess, "The GPU did not record the guilty instruction, so the line is where the warp stopped, which may be past it.")
@@ -69,12 +69,29 @@ func (r *reader) Fault(faulted []*wave.Wave) *finding.Fault {
 	if access != nil {
 		f.Instruction, f.Lanes, f.Access = access.instruction, access.lanes, &access.Access
 		f.Evidence = append(f.Evidence, access.Evidence...)
+		if load := access.lacked; load != nil && len(access.Addresses) == 0 {
+			f.Note("The access overwrote its address, which was made from values that the lanes read at %s, the first from %s. They are not in this dump.",
+				r.Position(load.PC), w.siteAt(load.PC).describeLoad(load))
+		}
+		f.Access.Dangling = f.Access.Dangling || firstDangles(inGrid, w, access)
 	}
 	if w.Fault() == wave.IllegalInstruction && f.PC.Known && r.Table.ObjectAt(f.PC.Value) == nil {
 		f.Lanes, f.Jump = w.Exec, f.PC
 		f.Doubt(finding.Likely, "No loaded code is at %v: the warp jumped there, through a bad function pointer or return address.", f.PC)
 	}
 	return f
+}
+
+// firstDangles reports whether a warp at the grid's start shows that the blamed access's pointer leads to no memory.
+func firstDangles(faulted []*wave.Wave, blamed *warp, access *execution) bool {
+	return access.Argument.Known && slices.ContainsFunc(faulted[:min(len(faulted), finding.WavesExamined)], func(other *wave.Wave) bool {
+		w, ok := other.Source.(*warp)
+		if !ok || w == blamed || w.Dispatch != blamed.Dispatch {
+			return false
+		}
+		e := w.guiltyAccess()
+		return e != nil && e.Dangling && e.Argument == access.Argument
+	})
 }
 
 // bestAccess returns the first of the faulted warps whose lanes are proven, or else the first.
@@ -114,26 +131,6 @@ func (r *reader) Wait(waves []*wave.Wave, at finding.Spot, hung bool) finding.Wa
 		}
 	}
 	return wait
-}
-
-// poll returns what the first spinning lane reads.
-func (w *warp) poll() (finding.Poll, bool) {
-	spot := w.Spot()
-	access, lane := w.executionAt(spot.PC, spot.Lanes), spot.Lanes.First()
-	if access == nil {
-		return finding.Poll{}, false
-	}
-	address, known := access.Addresses[lane]
-	poll := finding.Poll{Wave: &w.Wave, Space: access.Space, Address: address}
-	if poll.Space == wave.Generic {
-		poll.Space, poll.Address = w.Queue.Agent.Resolve(address)
-	}
-	var value [8]byte
-	if size := access.Size; known && size > 0 && size <= len(value) {
-		_, err := w.ReadAt(value[:size], poll.Space, lane, poll.Address)
-		poll.Value = wave.Optional[uint64]{Value: binary.LittleEndian.Uint64(value[:]), Known: err == nil}
-	}
-	return poll, known
 }
 
 // NearestLine implements [finding.Reader]. NVIDIA's compilers give every instruction a line.

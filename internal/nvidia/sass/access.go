@@ -13,8 +13,10 @@ type Access struct {
 	Space wave.Space
 	// Size is the bytes for each lane, or 0 if unknown.
 	Size int
-	// Copy is true if it also writes shared memory, at an address not given here.
+	// Copy is true if it goes on to write shared memory: see [Instruction.Target].
 	Copy bool
+	// Padded is true of a copy whose addresses also hold how much of it is zeros.
+	Padded bool
 	// Partial is true if some of the lanes that run it may not use their address.
 	Partial bool
 
@@ -32,13 +34,19 @@ func (in Instruction) accessSize() int {
 	switch in.opcode() {
 	case opLDSM, opSTSM:
 		return 16
+	case opLDG256, opSTG256:
+		return 32
 	case opSYNCS:
 		return 8
+	case opLDGSTS:
+		if in.version >= blackwell {
+			return [4]int{4, 8, 16}[in.bits(sizeField+1, 2)]
+		}
 	case opATOMF, opATOMGF, opREDF:
 		// Vectors of two, four and eight halves of each kind, then of floats, then the double.
 		return [16]int{4, 8, 16, 4, 8, 16, 0, 0, 0, 4, 8, 16, 4, 8, 16, 8}[in.bits(sizeField, 4)]
 	}
-	if in.class() == atomic && in.hopper {
+	if in.class() == atomic && in.version >= hopper {
 		return [8]int{4, 4, 8, 8, 16}[in.bits(sizeField, 3)]
 	}
 	if in.class() == atomic {
@@ -51,7 +59,7 @@ func (in Instruction) space() wave.Space {
 	switch in.opcode() {
 	case opLDL, opSTL:
 		return wave.PrivateLane
-	case opLDS, opSTS, opATOMS, opATOMSCAS, opLDSM, opSTSM, opSYNCS:
+	case opLDS, opSTS, opATOMS, opATOMSCAS, opLDSM, opSTSM, opSYNCS, opSTAS, opREDAS:
 		return wave.Local
 	case opLD, opST, opATOM, opATOMCAS, opATOMF:
 		return wave.Generic
@@ -70,22 +78,41 @@ func (in Instruction) Access() (Access, bool) {
 	switch in.class() {
 	case load:
 		a.Kind, uniformField = wave.Read, wideSource
+		// A load can have a second guard.
+		a.Partial = in.op == opLDG && in.bits(lastSource, 4) != 0 || in.op == opLDG256 && in.bits(predicateIn, 4) != 0
 	case store:
 		a.Kind = wave.Write
 	case atomic:
-		a.Kind, descriptorBit = wave.Atomic, 71
-		if in.opcode() != opRED && in.opcode() != opREDF {
-			wideBit = 70
+		a.Kind = wave.Atomic
+		switch reduces := in.op == opRED || in.op == opREDF; {
+		case in.version < blackwell && reduces:
+			descriptorBit = 71
+		case in.version < blackwell:
+			descriptorBit, wideBit = 71, 70
+		case reduces:
+			descriptorBit = 81
+		case in.bit(hasUniformBit) && a.Space != wave.Local:
+			if a.offset, wideBit = in.signed(40, 23), 63; in.op == opATOMF || in.op == opATOMGF {
+				descriptorBit = 90
+			}
 		}
 	default:
 		return Access{}, false
 	}
 	hasUniform := in.bit(hasUniformBit)
 	switch {
-	case in.opcode() == opLDGSTS:
-		a.offset, a.wideBase, a.Copy, a.Partial = in.signed(32, 12), true, true, !in.always(predicateIn)
-		if hasUniform && !in.bit(descriptorBit) {
-			a.uniform, a.wideUniform, a.wideBase = in.uniformRegister(lastSource), true, in.bit(70)
+	case in.op == opLDGSTS:
+		a.offset, a.wideBase, a.Copy, a.Padded = in.signed(32, 12), true, true, in.bit(82)
+		if wideBit = 70; in.version >= blackwell {
+			wideBit = 83
+		}
+		if hasUniform && in.form() == 7 && !in.bit(descriptorBit) {
+			a.uniform, a.wideUniform, a.wideBase = in.uniformRegister(lastSource), true, in.bit(wideBit)
+		}
+	case in.op == opLDG256 || in.op == opSTG256:
+		a.offset, a.wideBase = 32*in.signed(40, map[opcode]uint{opLDG256: 17, opSTG256: 19}[in.op]), in.bit(75)
+		if !in.bit(descriptorBit) {
+			a.uniform, a.wideUniform = in.uniformRegister(uniformField), true
 		}
 	case a.Space == wave.Local || a.Space == wave.PrivateLane:
 		if a.Partial = in.opcode() == opLDSM || in.opcode() == opSTSM; hasUniform {
@@ -106,16 +133,16 @@ func (in Instruction) Access() (Access, bool) {
 	return a, true
 }
 
-// TensorCopy reports whether the instruction copies a tile for the whole block,
-// and what it does to global memory. Its address is in a descriptor that is not decoded.
-func (in Instruction) TensorCopy() (name string, kind wave.AccessKind, ok bool) {
-	switch {
-	case in.hopper && in.opcode() == opUTMALDG:
-		return "UTMALDG", wave.Read, true
-	case in.hopper && in.opcode() == opUTMASTG:
-		return "UTMASTG", wave.Write, true
+// Target returns the write to shared memory of a copy from global memory.
+func (in Instruction) Target() Access {
+	a := Access{
+		Kind: wave.Write, Space: wave.Local, Size: in.accessSize(), Padded: in.bit(82), scale: 1,
+		base: in.register(destinationField), uniform: Register{Uniform, zeroUniform}, offset: in.signed(44, 20),
 	}
-	return "", "", false
+	if in.bit(hasUniformBit) && in.form() != 7 {
+		a.uniform = in.uniformRegister(lastSource)
+	}
+	return a
 }
 
 func (r Register) String() string {
@@ -160,13 +187,17 @@ func (in Instruction) String() string {
 		text = "@" + strings.Repeat("!", int(in.bits(guardField+3, 1))) + in.predicate(guardField).String() + " " + text
 	}
 	a, ok := in.Access()
-	if !ok {
+	if c, isBulk := in.Bulk(); isBulk {
+		return text + c.operands()
+	} else if !ok {
 		return text
 	}
 	if a.Size != 0 && a.Size != 4 {
 		text += fmt.Sprint(".", 8*a.Size)
 	}
-	if opcodes[in.opcode()].results != 0 && in.opcode() != opSYNCS {
+	if a.Copy {
+		text += " " + in.Target().String() + ","
+	} else if in.results() != 0 && in.op != opSYNCS {
 		text += " " + in.destination().String() + ","
 	}
 	return text + " " + a.String()

@@ -1,159 +1,62 @@
 package sass
 
-import "gpudbg/wave"
-
-type sourceKind uint8
-
-const (
-	inRegister sourceKind = iota
-	inConstant
-	immediate
-)
-
-// source is an operand of an arithmetic instruction.
-type source struct {
-	kind     sourceKind
-	register Register
-	// number is the immediate, or the offset in the bank.
-	number, bank uint32
-	negated      bool
-}
-
-// plus returns the nth word of a wide operand.
-func (s source) plus(n int) source {
-	switch s.kind {
-	case inRegister:
-		s.register = s.register.plus(n)
-	case inConstant:
-		s.number += uint32(4 * n)
-	case immediate:
-		s.number = uint32(int64(int32(s.number)) >> (32 * n))
-	}
-	return s
-}
-
-// operation returns the opcode, with a uniform instruction taken for its twin.
-func (in Instruction) operation() opcode {
-	if in.uniform() && in.opcode() != opULDC {
-		return in.opcode() &^ uniformTwin
-	}
-	return in.opcode()
-}
-
-func (in Instruction) constant() source {
-	return source{kind: inConstant, number: uint32(in.bits(38, 16)), bank: uint32(in.bits(54, 5))}
-}
-
-// sources returns the three operands. The form says what the wide field holds,
-// and whether it is the second or the third.
-func (in Instruction) sources() (a, b, c source) {
-	a = source{register: in.register(firstSource), negated: in.bit(72)}
-	last := source{register: in.register(lastSource), negated: in.bit(75)}
-	wide := source{register: in.register(wideSource)}
-	form := in.bits(formField, 3)
-	switch form {
-	case 2, 4:
-		wide = source{kind: immediate, number: uint32(in.bits(wideSource, 32))}
-	case 3, 5:
-		wide = in.constant()
-	case 6, 7:
-		wide.register = in.uniformRegister(wideSource)
-	}
-	wide.negated = wide.kind != immediate && in.bit(63)
-	if form == 2 || form == 3 || form == 7 {
-		return a, last, wide
-	}
-	return a, wide, last
-}
-
-// read returns an operand without its negation.
-func (r *Recovery) read(at moment, s source) value {
-	switch s.kind {
-	case inConstant:
-		return word(r.lane.Constant(s.bank, s.number))
-	case immediate:
-		return known(uint64(s.number))
-	}
-	return r.register(at, s.register)
-}
-
-// The modifiers of integer instructions, by bit.
-const (
-	signedBit   = 73
-	extendedBit = 74 // .X: takes a carry, and negation only inverts
-	highBit     = 80
-)
-
-// addend returns an operand as an adder sees it.
-func (r *Recovery) addend(at moment, s source) value {
-	v := r.read(at, s)
-	if s.negated {
-		v.n = uint64(^uint32(v.n)) + 1 - r.code.instructions[at.step].bits(extendedBit, 1)
-	}
-	return v
-}
-
-func (r *Recovery) carry(at moment, field uint) value {
-	if !r.code.instructions[at.step].bit(extendedBit) {
-		return known(0)
-	}
-	return r.condition(at, field)
-}
-
-func truth(condition, ok bool) value {
-	if condition {
-		return value{1, ok}
-	}
-	return value{0, ok}
-}
-
 // result computes what the instruction at a moment wrote to one of its results.
 func (r *Recovery) result(at moment, register Register) value {
 	in := r.code.instructions[at.step]
-	isPredicate := register.File >= Predicate
-	if in.incomplete || isPredicate && in.operation() != opIADD3 && register != in.predicate(predicateOut) {
+	half := int(register.Number - in.destination().Number)
+	switch {
+	case in.incomplete:
 		return value{}
-	}
-	switch in.operation() {
-	case opIADD3, opLEA:
-		sum := r.sum(at)
-		if !isPredicate {
-			return sum.half(0)
-		}
-		// With two carries, which of them takes a sum's first is not known here.
-		alone := in.operation() == opLEA || in.predicate(secondOut).constant()
-		return value{sum.n >> 32, sum.ok && (sum.n>>32 == 0 || sum.n>>32 == 1 && alone)}
-	case opISETP:
-		return r.compare(at)
-	}
-	if isPredicate {
-		return value{}
+	case register.File >= Predicate:
+		return r.predicateResult(at, register)
+	case in.wide():
+		return r.wideResult(at).half(half)
 	}
 	a, b, c := in.sources()
-	half := int(register.Number - in.destination().Number)
 	switch in.operation() {
+	case opIADD3, opIADD, opLEA:
+		return r.sum(at).half(0)
 	case opMOV:
 		return r.read(at, b)
 	case opR2UR:
-		return value{}
+		// The compiler moves only what the lanes agree on, or lets them take turns.
+		return r.read(at, a)
 	case opSEL:
 		if first := r.condition(at, predicateIn); first.ok {
 			return r.read(at, [2]source{b, a}[first.n&1])
 		}
 	case opVIADD:
-		if in.bits(72, 4) == 0 && !b.negated {
-			return r.read(at, a).plus(r.read(at, b)).half(0)
+		if in.bits(73, 3) == 0 && !in.bit(highBit) {
+			return r.addend(at, a).plus(r.addend(at, b)).half(0)
 		}
+	case opIMNMX:
+		return r.extreme(at, r.read(at, a).extended(in.bit(signedBit)), r.read(at, b).extended(in.bit(signedBit)), true).half(0)
+	case opVIMNMX:
+		if in.bits(73, 4) == 0 {
+			return r.extreme(at, r.read(at, a).extended(in.bit(72)), r.read(at, b).extended(in.bit(72)), true).half(0)
+		}
+	case opIABS:
+		v := r.read(at, b)
+		return word(uint32(max(int32(v.n), -int32(v.n))), v.ok)
 	case opIMAD:
 		return r.product(at).plus(r.addend(at, c)).plus(r.carry(at, predicateIn)).half(0)
 	case opIMADWide:
-		if !c.negated {
-			return r.product(at).plus(r.read(at, c.plus(1)).above(r.read(at, c))).plus(r.carry(at, predicateIn)).half(half)
-		}
+		return r.product(at).plus(r.wideAddend(at, c)).plus(r.carry(at, predicateIn)).half(half)
+	case opIMADHigh:
+		return r.product(at).plus(r.wideAddend(at, c)).plus(r.carry(at, predicateIn)).half(1)
 	case opLOP3:
 		return lookUp(uint8(in.bits(72, 8)), r.read(at, a), r.read(at, b), r.read(at, c))
 	case opSHF:
 		return r.shift(at)
+	case opSGXT:
+		v, width := r.read(at, a), r.read(at, b)
+		if unused := 32 - width.n; width.ok && unused < 32 {
+			return value{uint64(int64(value{v.n << unused & (1<<32 - 1), true}.extended(in.bit(signedBit)).n) >> unused), v.ok}.half(0)
+		}
+	case opPRMT:
+		if in.bits(72, 3) == 0 {
+			return permute(r.read(at, c).above(r.read(at, a)), r.read(at, b))
+		}
 	case opHFMA2, opHFMA2MMA:
 		// -0 × 0 + n is how the compiler loads a number with an idle unit.
 		if a.register.constant() && a.negated && b.kind == inRegister && b.register.constant() && c.kind == immediate {
@@ -163,16 +66,104 @@ func (r *Recovery) result(at moment, register Register) value {
 		return value{0, in.bits(72, 8) == zeroRegister && in.bit(highBit)}
 	case opS2R, opS2UR:
 		return r.special(in)
-	case opLDC, opULDC:
+	case opLDC, opULDC, opLDCU:
 		return r.loadConstant(at, half)
 	case opLDG, opLDS, opLDL, opLD:
-		if address := r.address(at); address.ok && in.accessSize() >= 4 {
-			v := word(r.lane.Memory(in.space(), wave.Address(address.n)+wave.Address(4*half)))
-			r.Reloaded = r.Reloaded || v.ok
-			return v
-		}
+		return r.load(at, half)
 	}
 	return value{}
+}
+
+func (r *Recovery) predicateResult(at moment, register Register) value {
+	in := r.code.instructions[at.step]
+	if in.operation() != opIADD3 && register != in.predicate(predicateOut) {
+		return value{}
+	}
+	switch in.operation() {
+	case opIADD3, opIADD, opLEA:
+		// With two carries, which of them takes a sum's first is not known here.
+		sum, alone := r.sum(at), in.operation() != opIADD3 || in.predicate(secondOut).constant()
+		if first := register == in.predicate(predicateOut); !alone && r.carriesAreSummed(at.step) {
+			return truth(first && sum.n>>32 > 0 || sum.n>>32 > 1, sum.ok && !in.wide())
+		}
+		return value{sum.n >> 32, sum.ok && !in.wide() && (sum.n>>32 == 0 || sum.n>>32 == 1 && alone)}
+	case opISETP:
+		return r.compare(at)
+	case opLOP3:
+		a, b, c := in.sources()
+		v := lookUp(uint8(in.bits(72, 8)), r.read(at, a), r.read(at, b), r.read(at, c))
+		return truth(v.n != 0, v.ok && !in.bit(highBit) && in.bits(predicateIn, 4) == falsePredicate)
+	case opPLOP3:
+		last := r.condition(at, 68)
+		if in.bit(67) {
+			last = r.register(at, Register{UniformPredicate, uint8(in.bits(68, 3))})
+			last.n ^= in.bits(71, 1)
+		}
+		v := lookUp(uint8(in.bits(72, 5)<<3|in.bits(64, 3)), r.condition(at, predicateIn), r.condition(at, 77), last)
+		return value{v.n & 1, v.ok}
+	}
+	return value{}
+}
+
+// carriesAreSummed reports whether the first to use an addition's two carries takes both, so that their order is of no account.
+func (r *Recovery) carriesAreSummed(add step) bool {
+	first, second := r.code.instructions[add].predicate(predicateOut), r.code.instructions[add].predicate(secondOut)
+	for _, in := range r.code.instructions[add+1 : min(int(add)+64, len(r.code.instructions))] {
+		if x, y := in.predicate(predicateIn), in.predicate(77); in.operation() == opIADD3 && in.bit(extendedBit) && (x == first || y == first) {
+			return x == second || y == second
+		}
+	}
+	return false
+}
+
+// wideResult computes an instruction that works on pairs of registers.
+func (r *Recovery) wideResult(at moment) value {
+	in := r.code.instructions[at.step]
+	a, b, c := in.sources()
+	switch in.operation() {
+	case opMOV, opMOV64:
+		if in.form() == 2 {
+			return known(in.bits(firstSource, 64))
+		}
+		return r.pair(at, b)
+	case opSEL:
+		if first := r.condition(at, predicateIn); first.ok && first.n == 0 && b.kind == immediate {
+			return known(in.bits(wideSource, 64))
+		} else if first.ok {
+			return r.pair(at, [2]source{b, a}[first.n&1])
+		}
+	case opIADD:
+		return r.wideAddend(at, a).plus(r.wideAddend(at, b)).plus(r.carry(at, predicateIn))
+	case opIADD3:
+		return r.wideAddend(at, a).plus(r.wideAddend(at, b)).plus(r.wideAddend(at, c)).plus(r.carry(at, predicateIn)).plus(r.carry(at, 77))
+	case opIMNMX:
+		return r.extreme(at, r.pair(at, a), r.pair(at, b), in.bit(signedBit))
+	}
+	return value{}
+}
+
+// extreme is the lesser of two numbers if the instruction's predicate holds, and else the greater.
+func (r *Recovery) extreme(at moment, x, y value, signed bool) value {
+	lesser := r.condition(at, predicateIn)
+	ok := x.ok && y.ok && lesser.ok
+	if less := signed && int64(x.n) < int64(y.n) || !signed && x.n < y.n; less == (lesser.n == 1) {
+		return value{x.n, ok}
+	}
+	return value{y.n, ok}
+}
+
+// permute is PRMT: each digit of the selector picks a byte, or its sign.
+func permute(bytes, selector value) value {
+	var n uint64
+	for i := range 4 {
+		digit := selector.n >> (4 * i)
+		picked := uint8(bytes.n >> (8 * (digit & 7)))
+		if digit&8 != 0 {
+			picked = uint8(int8(picked) >> 7)
+		}
+		n |= uint64(picked) << (8 * i)
+	}
+	return value{n, bytes.ok && selector.ok}
 }
 
 // sum is IADD3 or LEA, with the carry above bit 31.
@@ -181,6 +172,9 @@ func (r *Recovery) sum(at moment) value {
 	a, b, c := in.sources()
 	if in.operation() == opIADD3 {
 		return r.addend(at, a).plus(r.addend(at, b)).plus(r.addend(at, c)).plus(r.carry(at, predicateIn)).plus(r.carry(at, 77))
+	}
+	if in.op == opIADD {
+		return r.addend(at, a).plus(r.addend(at, b)).plus(r.carry(at, predicateIn))
 	}
 	if a.negated {
 		return value{}
@@ -198,10 +192,7 @@ func (r *Recovery) sum(at moment) value {
 func (r *Recovery) product(at moment) value {
 	in := r.code.instructions[at.step]
 	a, b, _ := in.sources()
-	x, y := r.read(at, a), r.read(at, b)
-	if in.bit(signedBit) {
-		x.n, y.n = uint64(int32(x.n)), uint64(int32(y.n))
-	}
+	x, y := r.read(at, a).extended(in.bit(signedBit)), r.read(at, b).extended(in.bit(signedBit))
 	return value{x.n * y.n, x.ok && y.ok && !b.negated}
 }
 
@@ -236,11 +227,14 @@ func (r *Recovery) shift(at moment) value {
 func (r *Recovery) compare(at moment) value {
 	in := r.code.instructions[at.step]
 	a, b, _ := in.sources()
-	x, y, other := r.read(at, a), r.read(at, b), r.condition(at, predicateIn)
-	left, right := int64(x.n), int64(y.n)
-	if in.bit(signedBit) {
-		left, right = int64(int32(left)), int64(int32(right))
+	x, y, other := r.read(at, a).extended(in.bit(signedBit)), r.read(at, b).extended(in.bit(signedBit)), r.condition(at, predicateIn)
+	if in.wide() {
+		// With the top bits flipped, unsigned numbers compare as signed ones.
+		x, y = r.pair(at, a), r.pair(at, b)
+		flip := (1 - in.bits(signedBit, 1)) << 63
+		x.n, y.n = x.n^flip, y.n^flip
 	}
+	left, right := int64(x.n), int64(y.n)
 	// The comparison is a mask of less, equal and greater.
 	v := truth(left < right && in.bit(76) || left == right && in.bit(77) || left > right && in.bit(78), x.ok && y.ok && other.ok)
 	if in.bit(72) && left == right {
@@ -250,34 +244,4 @@ func (r *Recovery) compare(at moment) value {
 	}
 	v.n = [4]uint64{v.n & other.n, v.n | other.n, v.n ^ other.n}[in.bits(74, 2)]
 	return v
-}
-
-// The special registers that a dump records, each followed by y and z.
-const (
-	threadIndexX = 0x21
-	blockIndexX  = 0x25
-)
-
-func (r *Recovery) special(in Instruction) value {
-	thread, block, ok := r.lane.Position()
-	switch number := in.bits(72, 8); {
-	case number-threadIndexX < 3:
-		return word(thread[number-threadIndexX], ok)
-	case number-blockIndexX < 3:
-		return word(block[number-blockIndexX], ok)
-	}
-	return value{}
-}
-
-func (r *Recovery) loadConstant(at moment, half int) value {
-	in := r.code.instructions[at.step]
-	index := known(0)
-	if in.opcode() == opLDC {
-		index = r.register(at, in.register(firstSource))
-	}
-	if !index.ok || in.accessSize() < 4 || in.bit(hasUniformBit) || in.bits(78, 2) != 0 {
-		return value{}
-	}
-	s := in.constant().plus(half)
-	return word(r.lane.Constant(s.bank, s.number+uint32(index.n)))
 }

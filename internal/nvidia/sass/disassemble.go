@@ -36,11 +36,11 @@ func Version(arch wave.Arch) (int, bool) {
 	return version, version >= OldestVersion
 }
 
-// The GPUs whose code is decoded in full: Volta to Hopper. Of later ones' only
+// The GPUs whose code is decoded in full: Volta to Blackwell. Of later ones' only
 // the opcodes of accesses and of control flow are known.
 const (
 	OldestVersion = 70
-	NewestVersion = 90
+	NewestVersion = 121
 )
 
 // Disassemble lists the code at start, in the words of NVIDIA's nvdisasm if that
@@ -70,7 +70,7 @@ func (in Instruction) outline(version int, target wave.Optional[wave.Address]) s
 		return in.Name() + " …"
 	case target.Known:
 		return in.String() + " " + target.String()
-	case isAccess && in.class() == load, in.class() == leave:
+	case isAccess && in.class() == load, in.class() == leave, in.class() == bulk:
 		return in.String()
 	}
 	return in.String() + " …"

@@ -14,6 +14,9 @@ type Code struct {
 	instructions []Instruction
 	graph        func() *graph
 	loops        sync.Map // step → polling
+	controls     sync.Map // step → []fork
+	passages     sync.Map // [2]wave.Address → Passage
+	writings     sync.Map // result → *writing
 }
 
 // step is an instruction's number in its Code.
@@ -51,7 +54,7 @@ func (c *Code) At(pc wave.Address) (Instruction, bool) {
 // target returns where a branch or a relative call leads.
 func (in Instruction) target(pc wave.Address) wave.Address {
 	words := in.signed(34, 48)
-	if in.hopper {
+	if in.version >= hopper {
 		words = words<<8 | int64(in.bits(16, 8))
 	}
 	return pc + Size + wave.Address(4*words)
@@ -61,7 +64,7 @@ func (c *Code) target(s step) (step, bool) { return c.stepAt(c.instructions[s].t
 
 // callsDirectly is false for a call through a register.
 func (in Instruction) callsDirectly() bool {
-	return in.opcode() == opCALLRel && in.bits(formField, 3) == 4
+	return in.opcode() == opCALLRel && in.form() == 4
 }
 
 // graph is the control flow within the functions. A call leads to the instruction after it.
@@ -154,6 +157,14 @@ type Passage struct {
 // Passage returns the way from the instruction at from, which has run, to the
 // one at stop, which has not.
 func (c *Code) Passage(from, stop wave.Address) Passage {
+	p, ok := c.passages.Load([2]wave.Address{from, stop})
+	if !ok {
+		p, _ = c.passages.LoadOrStore([2]wave.Address{from, stop}, c.findPassage(from, stop))
+	}
+	return p.(Passage)
+}
+
+func (c *Code) findPassage(from, stop wave.Address) Passage {
 	first, ok := c.stepAt(from)
 	last, alsoOK := c.stepAt(stop)
 	p := Passage{from: first, written: allRegisters}
@@ -198,36 +209,48 @@ func (c *Code) straight(first, last step) bool {
 	return first < last
 }
 
-// writers finds the instructions that may have been the last to write r before
-// at. It also returns what the instructions in between write, and whether r may
-// instead have come from outside the function.
-func (c *Code) writers(r Register, at step) (found []step, between registerSet, fromOutside bool) {
-	g := c.graph()
+// writing is where a register's value at some step comes from.
+type writing struct {
+	// steps are the instructions that may have been the last to write it, and between is what those after them write.
+	steps   []step
+	between registerSet
+	// fromOutside is true if it may instead have come from outside the function.
+	fromOutside bool
+}
+
+// writers finds who wrote r before at. Every lane asks the same, so the answers are kept.
+func (c *Code) writers(r Register, at step) *writing {
+	found, ok := c.writings.Load(result{at, r})
+	if !ok {
+		found, _ = c.writings.LoadOrStore(result{at, r}, c.findWriters(r, at))
+	}
+	return found.(*writing)
+}
+
+func (c *Code) findWriters(r Register, at step) *writing {
+	g, found := c.graph(), &writing{}
 	seen := map[step]bool{}
-	for pending := []step{at}; len(pending) > 0; {
+	for pending := []step{at}; len(pending) > 0 && len(seen) <= maxSearch; {
 		s := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
-		if len(seen) > maxSearch {
-			return found, between, true
-		}
-		if _, entry := slices.BinarySearch(g.entries, s); entry {
-			fromOutside = true
-		}
+		_, entry := slices.BinarySearch(g.entries, s)
+		found.fromOutside = found.fromOutside || entry
 		for _, previous := range g.previous[s] {
 			if seen[previous] {
 				continue
 			}
 			seen[previous] = true
 			if writes := c.instructions[previous].writes(); writes.has(r) {
-				found = append(found, previous)
+				found.steps = append(found.steps, previous)
 			} else {
-				between.merge(writes)
+				found.between.merge(writes)
 				pending = append(pending, previous)
 			}
 		}
 	}
-	return found, between, fromOutside || len(found) == 0
+	found.fromOutside = found.fromOutside || len(found.steps) == 0 || len(seen) > maxSearch
+	return found
 }
 
 // maxSearch bounds the instructions that are searched for a register's writer.
-const maxSearch = 2048
+const maxSearch = 8192

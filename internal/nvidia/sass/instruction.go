@@ -7,23 +7,38 @@
 // and the arithmetic against the registers in real dumps.
 package sass
 
-import "encoding/binary"
+import (
+	"cmp"
+	"encoding/binary"
+)
 
 // Size is the length of every instruction.
 const Size = 16
 
+// The GPUs that changed the encoding. sm_100 and sm_120 are both Blackwell.
+const (
+	hopper    = 90
+	blackwell = 100
+	sm120     = 120
+)
+
 // Instruction is one encoded instruction.
 type Instruction struct {
 	low, high uint64
-	// hopper is true from sm_90 on, which moved some fields.
-	hopper bool
+	// version is 90 for sm_90.
+	version uint16
+	op      opcode
 	// incomplete is true if an operand awaits a relocation.
 	incomplete bool
 }
 
 // Decode returns the instruction at the start of code, which must hold one. version is 90 for sm_90.
 func Decode(code []byte, version int) Instruction {
-	return Instruction{low: binary.LittleEndian.Uint64(code), high: binary.LittleEndian.Uint64(code[8:]), hopper: version >= 90}
+	in := Instruction{low: binary.LittleEndian.Uint64(code), high: binary.LittleEndian.Uint64(code[8:]), version: uint16(version)}
+	if in.op = opcode(in.bits(0, 9)); version >= sm120 {
+		in.op = cmp.Or(reusedOpcodes[in.op], in.op)
+	}
+	return in
 }
 
 func (in Instruction) bits(first, count uint) uint64 {
@@ -54,7 +69,10 @@ const (
 	hasUniformBit    = 91
 )
 
-func (in Instruction) opcode() opcode { return opcode(in.bits(0, 9)) }
+func (in Instruction) opcode() opcode { return in.op }
+
+// form says what kind of operand the wide field holds, or tells instructions with one opcode apart.
+func (in Instruction) form() uint64 { return in.bits(formField, 3) }
 
 // Name returns the mnemonic without its modifiers, or "" for an unknown instruction.
 func (in Instruction) Name() string { return opcodes[in.opcode()].name }
@@ -62,7 +80,7 @@ func (in Instruction) Name() string { return opcodes[in.opcode()].name }
 func (in Instruction) class() class { return opcodes[in.opcode()].class }
 
 // uniform reports whether the instruction runs once for the warp, on uniform registers.
-func (in Instruction) uniform() bool { return in.opcode()&0x180 == 0x080 && in.opcode() != opR2UR }
+func (in Instruction) uniform() bool { return opcodes[in.op].uniform }
 
 // File is a set of registers.
 type File uint8
@@ -84,8 +102,10 @@ type Register struct {
 // The last register of each file is a constant: zero, or true.
 const (
 	zeroRegister  = 255
-	zeroUniform   = 63
+	zeroUniform   = 255
 	truePredicate = 7
+	// falsePredicate is that with the negation bit.
+	falsePredicate = 15
 )
 
 func (r Register) constant() bool {
@@ -109,11 +129,19 @@ func (in Instruction) register(field uint) Register {
 }
 
 func (in Instruction) uniformRegister(field uint) Register {
+	const oldZero = 63
+	switch {
+	case in.version >= blackwell:
+		return Register{Uniform, uint8(in.bits(field, 8))}
+	case in.bits(field, 6) == oldZero:
+		return Register{Uniform, zeroUniform}
+	}
 	return Register{Uniform, uint8(in.bits(field, 6))}
 }
 
 func (in Instruction) predicate(field uint) Register {
-	if in.uniform() {
+	// VOTEU turns the lanes' predicates into a uniform one.
+	if in.uniform() && (in.op != opVOTEU || field == predicateOut) {
 		return Register{UniformPredicate, uint8(in.bits(field, 3))}
 	}
 	return Register{Predicate, uint8(in.bits(field, 3))}
@@ -123,11 +151,16 @@ func (in Instruction) predicate(field uint) Register {
 func (in Instruction) always(field uint) bool { return in.bits(field, 4) == truePredicate }
 
 // registerSet is a set of registers of all files.
-type registerSet [6]uint64
+type registerSet [9]uint64
 
-var allRegisters = registerSet{^uint64(0), ^uint64(0), ^uint64(0), ^uint64(0), ^uint64(0), ^uint64(0)}
+var allRegisters = func() (all registerSet) {
+	for i := range all {
+		all[i] = ^uint64(0)
+	}
+	return all
+}()
 
-func (r Register) index() int { return [...]int{0, 256, 320, 328}[r.File] + int(r.Number) }
+func (r Register) index() int { return [...]int{0, 256, 512, 520}[r.File] + int(r.Number) }
 
 func (s *registerSet) has(r Register) bool {
 	return !r.constant() && s[r.index()/64]>>(r.index()%64)&1 != 0
@@ -152,17 +185,58 @@ func (in Instruction) destination() Register {
 	return in.register(destinationField)
 }
 
+// wide reports whether an integer instruction works on pairs of registers, as sm_120's can.
+func (in Instruction) wide() bool {
+	if in.op == opUIADD64 || in.op == opMOV64 {
+		return true
+	}
+	if in.version < blackwell {
+		return false
+	}
+	switch in.operation() {
+	case opMOV:
+		return in.bit(80) || in.form() == 2
+	case opSEL:
+		return in.form() == 2 || in.form() == 3 || in.form() == 7
+	case opISETP:
+		return in.bit(80)
+	case opIADD:
+		return in.bit(73)
+	case opIMNMX:
+		return in.bit(74)
+	}
+	return false
+}
+
+// results returns how many registers the instruction may write from its destination on.
+func (in Instruction) results() int {
+	switch results := opcodes[in.op].results; {
+	case in.op == opSYNCS && in.TestsPhase():
+		return 0
+	case in.op == opLDCU && in.form() != 3 && in.form() != 4:
+		return 8
+	case in.op == opHGMMA:
+		// The accumulator has 8 columns more for each step of this field, and at most 4 registers for those.
+		return 4 * (int(in.bits(53, 5)) + 1)
+	case results == sized:
+		return max(in.accessSize()/4, 1)
+	case results == 1 && in.wide():
+		return 2
+	default:
+		return int(results)
+	}
+}
+
 // writes returns every register that the instruction may write.
 func (in Instruction) writes() registerSet {
 	var set registerSet
-	info := opcodes[in.opcode()]
-	switch {
-	case info.class == call || info.class == unknown:
+	info := opcodes[in.op]
+	if info.class == call || info.class == unknown {
 		return allRegisters
-	case info.results == sized:
-		set.add(in.destination(), max(in.accessSize()/4, 1))
-	default:
-		set.add(in.destination(), int(info.results))
+	}
+	set.add(in.destination(), in.results())
+	if in.op == opIMNMX && in.version < blackwell || in.op == opSYNCS && !in.TestsPhase() || in.op == opATOMSCAS && in.form() != 2 {
+		info.predicates = 0
 	}
 	if info.predicates > 0 {
 		set.add(in.predicate(predicateOut), 1)
@@ -170,9 +244,15 @@ func (in Instruction) writes() registerSet {
 	if info.predicates > 1 {
 		set.add(in.predicate(secondOut), 1)
 	}
-	if in.opcode() == opPLOP3 || in.opcode() == opSYNCS {
-		// These can write uniform predicates too.
-		set.add(Register{UniformPredicate, 0}, truePredicate)
+	switch in.operation() {
+	case opLDG256:
+		set.add(in.register(lastSource), 4)
+	case opLDCU:
+		if in.results() == 8 {
+			set.add(in.register(lastSource), 4)
+		}
+	case opR2P:
+		set.add(Register{in.predicate(guardField).File, 0}, truePredicate)
 	}
 	return set
 }

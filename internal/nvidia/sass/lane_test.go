@@ -11,4 +11,4 @@ func (fakeLane) Constant(_, _ uint32) (uint32, bool) { return 0, false }
 
 func (fakeLane) Memory(wave.Space, wave.Address) (uint32, bool) { return 0, false }
 
-func (fakeLane) Position() (thread, block wave.Dim3, ok bool) { return thread, block, false }
+func (fakeLane) Position() (Position, bool) { return Position{}, false }

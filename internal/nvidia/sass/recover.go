@@ -1,6 +1,10 @@
 package sass
 
-import "gpudbg/wave"
+import (
+	"slices"
+
+	"gpudbg/wave"
+)
 
 // Lane is one lane as it stopped.
 type Lane interface {
@@ -9,8 +13,25 @@ type Lane interface {
 	Constant(bank, offset uint32) (uint32, bool)
 	// Memory reads a word.
 	Memory(wave.Space, wave.Address) (uint32, bool)
-	// Position returns the lane's place in its block, and the block's in the grid.
-	Position() (thread, block wave.Dim3, ok bool)
+	Position() (Position, bool)
+}
+
+// Position is a thread's place in its warp and block, and the block's in its cluster and grid.
+type Position struct {
+	Lane, Rank    uint32
+	Thread, Block wave.Dim3
+	// SharedWindow is where generic addresses lead to shared memory.
+	SharedWindow wave.Address
+}
+
+// Load is a read of memory.
+type Load struct {
+	PC      wave.Address
+	Space   wave.Space
+	Address wave.Address
+	Size    int
+	// Read is false if the dump lacks that memory.
+	Read bool
 }
 
 // Recovery works out what a lane's registers held when it ran an instruction. A
@@ -20,11 +41,28 @@ type Recovery struct {
 	code *Code
 	lane Lane
 	at   moment
-	// budget bounds the work, as each value can need several others.
-	budget int
+	// computed holds the results so far. Its size bounds the work, as each can need several others.
+	computed map[result]value
+	// timeless leaves out memory and the lane's registers, so that the answers hold on every turn of a loop.
+	timeless bool
+	// nested is true in the recovery of a branch that another recovery asked about.
+	nested bool
 	// Reloaded is set once a value has been taken from memory, which may have changed since.
 	Reloaded bool
+	// Loaded is the last load whose result was needed.
+	Loaded *Load
+	// Drifted is set once a register that a loop moves on has been taken as it is now. See [Recovery.Drifting].
+	Drifted bool
+	stop    step
 }
+
+// result is a register as an instruction left it.
+type result struct {
+	step     step
+	register Register
+}
+
+const maxResults = 1024
 
 // moment is the time just before an instruction ran.
 type moment struct {
@@ -35,7 +73,24 @@ type moment struct {
 
 // Recover starts a recovery at the first instruction of a passage.
 func (c *Code) Recover(p Passage, lane Lane) *Recovery {
-	return &Recovery{code: c, lane: lane, at: moment{p.from, p.written}, budget: 256}
+	return &Recovery{code: c, lane: lane, at: moment{p.from, p.written}, computed: map[result]value{}, stop: nowhere}
+}
+
+// Drifting lets a pointer or counter that a loop moves on count as it is at the stop, some turns too late.
+func (r *Recovery) Drifting(stop wave.Address) *Recovery {
+	if s, ok := r.code.stepAt(stop); ok {
+		r.stop = s
+	}
+	return r
+}
+
+// Derive starts a recovery at pc that uses only the lane's position and the constants.
+// What it finds holds whenever the lane runs that instruction.
+func (c *Code) Derive(pc wave.Address, lane Lane) *Recovery {
+	s, _ := c.stepAt(pc)
+	r := c.Recover(Passage{from: s, written: allRegisters}, lane)
+	r.timeless = true
+	return r
 }
 
 // value is a number that may be unknown. Arithmetic on an unknown one gives another.
@@ -55,10 +110,28 @@ func (v value) above(low value) value { return value{v.n<<32 | low.n, v.ok && lo
 
 func (v value) half(n int) value { return value{v.n >> (32 * n) & (1<<32 - 1), v.ok} }
 
+// extended widens a word, with its sign if asked.
+func (v value) extended(signed bool) value {
+	if signed {
+		v.n = uint64(int32(v.n))
+	}
+	return v
+}
+
 // Ran reports whether the instruction's guard let the lane run it.
 func (r *Recovery) Ran() (ran, ok bool) {
 	v := r.condition(r.at, guardField)
 	return v.n != 0, v.ok
+}
+
+// Read is Ran for the read of a copy, which a second predicate replaces with zeros.
+func (r *Recovery) Read() (read, ok bool) {
+	v := r.condition(r.at, guardField).and(r.condition(r.at, predicateIn))
+	return v.n != 0, v.ok
+}
+
+func (v value) and(w value) value {
+	return value{v.n & w.n, v.ok && (w.ok || v.n == 0) || w.ok && w.n == 0}
 }
 
 // Register returns what a register held.
@@ -67,15 +140,14 @@ func (r *Recovery) Register(register Register) (uint32, bool) {
 	return uint32(v.n), v.ok
 }
 
-// Address returns the address that the instruction gave.
-func (r *Recovery) Address() (wave.Address, bool) {
-	v := r.address(r.at)
+// Address returns the address that the instruction gave for one of its accesses.
+func (r *Recovery) Address(a Access) (wave.Address, bool) {
+	v := r.address(r.at, a)
 	return wave.Address(v.n), v.ok
 }
 
-func (r *Recovery) address(at moment) value {
-	a, ok := r.code.instructions[at.step].Access()
-	if !ok || r.code.instructions[at.step].incomplete {
+func (r *Recovery) address(at moment, a Access) value {
+	if r.code.instructions[at.step].incomplete {
 		return value{}
 	}
 	base := r.operand(at, a.base, a.wideBase)
@@ -113,91 +185,63 @@ func (r *Recovery) register(at moment, register Register) value {
 			return v
 		}
 	}
-	if r.budget--; r.budget < 0 {
+	found := r.code.writers(register, at.step)
+	writers := found.steps
+	if len(writers) > 1 && len(writers) <= maxForks && !r.nested {
+		writers = slices.DeleteFunc(slices.Clone(writers), func(s step) bool { return r.code.steersAway(s, r.lane) })
+	}
+	if len(writers) > 1 && r.stop != nowhere && r.code.movesOn(register, writers, r.stop, maxIncrements) {
+		r.Drifted = true
+		return word(r.lane.Register(register))
+	}
+	if found.fromOutside || len(writers) != 1 {
 		return value{}
 	}
-	writers, between, fromOutside := r.code.writers(register, at.step)
-	if fromOutside || len(writers) != 1 {
-		return value{}
+	key := result{writers[0], register}
+	v, done := r.computed[key]
+	if done || len(r.computed) >= maxResults {
+		return v
 	}
-	earlier := moment{writers[0], at.written}
-	earlier.written.merge(between)
-	earlier.written.merge(r.code.instructions[earlier.step].writes())
+	// It is unknown while it is worked out, so a value that a loop makes from itself stays so.
+	r.computed[key] = value{}
+	earlier := r.before(at, found, key.step)
 	switch ran := r.condition(earlier, guardField); {
-	case !ran.ok:
-		return value{}
-	case ran.n == 0:
-		return r.register(earlier, register)
+	case ran.ok && ran.n != 0, r.code.takesTurns(key.step):
+		v = r.result(earlier, register)
+	case ran.ok:
+		v = r.register(earlier, register)
 	}
-	return r.result(earlier, register)
+	r.computed[key] = v
+	return v
 }
 
-// Argument returns the offset in constant bank 0 of the one pointer to which the
-// code added offsets to get the instruction's address.
-func (c *Code) Argument(pc wave.Address) (uint32, bool) {
-	s, ok := c.stepAt(pc)
-	if !ok {
-		return 0, false
-	}
-	a, ok := c.instructions[s].Access()
-	if !ok || !a.wideBase && !a.wideUniform {
-		return 0, false
-	}
-	// An index is scaled on its way, so only the pointer's high half arrives by additions alone.
-	t := tracer{code: c, budget: 64}
-	if a.wideUniform {
-		t.follow(s, a.uniform.plus(1))
-	} else {
-		t.follow(s, a.base.plus(1))
-	}
-	if len(t.constants) != 1 || t.constants[0]%8 != 4 || t.budget < 0 {
-		return 0, false
-	}
-	return t.constants[0] - 4, true
+// before returns the moment of one of the writers that were found from a later one.
+func (r *Recovery) before(later moment, found *writing, writer step) moment {
+	earlier := moment{writer, later.written}
+	earlier.written.merge(found.between)
+	earlier.written.merge(r.code.instructions[writer].writes())
+	return earlier
 }
 
-// tracer collects the words of constant bank 0 that are summed into a register.
-type tracer struct {
-	code      *Code
-	constants []uint32
-	budget    int
+// maxIncrements is how often one turn of a loop is taken to move a pointer.
+const maxIncrements = 4
+
+// movesOn reports whether a register at a step still has the role that some writers give it, but for additions to itself.
+func (c *Code) movesOn(r Register, role []step, at step, depth int) bool {
+	found := c.writers(r, at)
+	return !found.fromOutside && !slices.ContainsFunc(found.steps, func(s step) bool {
+		in := c.instructions[s]
+		addsToItself := slices.ContainsFunc(in.terms(int(r.Number-in.destination().Number)), func(t source) bool { return t.kind == inRegister && t.register == r })
+		return !slices.Contains(role, s) && (depth == 0 || !addsToItself || !c.movesOn(r, role, s, depth-1))
+	})
 }
 
-func (t *tracer) follow(at step, register Register) {
-	if register.constant() {
-		return
+// takesTurns reports whether an instruction's guard comes from ELECT. Each lane is elected in its turn.
+func (c *Code) takesTurns(s step) bool {
+	in := c.instructions[s]
+	if in.op != opR2UR || in.always(guardField) || in.bit(guardField+3) {
+		return false
 	}
-	writers, _, fromOutside := t.code.writers(register, at)
-	if t.budget--; t.budget < 0 || fromOutside || len(writers) != 1 {
-		t.budget = -1
-		return
-	}
-	at = writers[0]
-	in := t.code.instructions[at]
-	half := int(register.Number - in.destination().Number)
-	a, b, c := in.sources()
-	var terms []source
-	switch in.operation() {
-	case opMOV:
-		terms = []source{b}
-	case opIADD3:
-		terms = []source{a, b, c}
-	case opLEA:
-		terms = []source{b}
-	case opIMAD, opIMADWide:
-		terms = []source{c.plus(half)}
-	case opLDC, opULDC:
-		if in.opcode() == opULDC || a.register.constant() {
-			terms = []source{in.constant().plus(half)}
-		}
-	}
-	for _, term := range terms {
-		switch {
-		case term.negated:
-		case term.kind == inRegister:
-			t.follow(at, term.register)
-		case term.kind == inConstant && term.bank == 0:
-			t.constants = append(t.constants, term.number)
-		}
-	}
+	found := c.writers(in.predicate(guardField), s)
+	return len(found.steps) == 1 && c.instructions[found.steps[0]].op == opELECT
 }

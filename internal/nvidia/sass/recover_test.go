@@ -21,7 +21,7 @@ var (
 	testFlag         = Instruction{low: 0x000000ff0000720c, high: 0x03f05270} // ISETP.NE.AND P0, PT, R0, RZ, PT
 	nextAddress      = Instruction{low: 0x0000000402027810, high: 0x07ffe0ff} // IADD3 R2, R2, 0x4, RZ
 	nop              = Instruction{low: 0x0000000000007918}
-	unknownOne       = Instruction{low: 0x00000000001871f0}
+	unknownOne       = Instruction{low: 0x0000000000187161}
 	exit             = Instruction{low: 0x000000000000794d, high: 0x03800000}
 )
 
@@ -48,7 +48,8 @@ func TestAddressIsRecoveredOnlyWhereProven(t *testing.T) {
 		{"passed by the caller", []Instruction{loadOverAddress, exit}, 0, wave.Optional[wave.Address]{}},
 	} {
 		code := NewCode(0, assemble(c.program...), 90)
-		got, ok := code.Recover(code.Passage(c.load*Size, wave.Address(len(c.program)-1)*Size), lane).Address()
+		access, _ := code.instructions[c.load].Access()
+		got, ok := code.Recover(code.Passage(c.load*Size, wave.Address(len(c.program)-1)*Size), lane).Address(access)
 		if ok != c.want.Known || ok && got != c.want.Value {
 			t.Errorf("%s: %v (%v), want %v", c.name, got, ok, c.want)
 		}

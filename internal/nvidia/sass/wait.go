@@ -21,7 +21,7 @@ func (in Instruction) Waits() bool {
 	case opBAR:
 		return in.bits(77, 2) != 1
 	case opUCGABAR:
-		return in.bits(formField, 3) == 6
+		return in.form() == 6
 	}
 	return false
 }
@@ -106,27 +106,41 @@ func (c *Code) widestLoop(s step) []step {
 	return loop
 }
 
+// InPoll reports whether pc is in the loop of a poll.
+func (c *Code) InPoll(pc, poll wave.Address) bool {
+	found, ok := c.Poll(pc)
+	return ok && found == poll
+}
+
 func (c *Code) pollIn(loop []step) polling {
 	if len(loop) > maxLoop {
 		return polling{}
 	}
-	var found polling
+	var polls []step
+	// In a relay, one thread polls global memory and passes the answer to its block through shared memory.
+	relay := false
 	for _, s := range loop {
 		in := c.instructions[s]
-		switch in.class() {
-		case store, call, barrier, unknown:
+		a, isAccess := in.Access()
+		switch class := in.class(); {
+		case class == bulk, class == call, class == unknown:
 			return polling{}
-		case load, atomic:
-			a, _ := in.Access()
-			if opcodes[in.opcode()].results == 0 || !c.unchanging(loop, s, a.base, 6) || !c.unchanging(loop, s, a.uniform, 6) {
-				return polling{}
-			}
-			if !found.ok && c.steers(loop, s) {
-				found = polling{s, true}
-			}
+		case isAccess && (!c.unchanging(loop, s, a.base, 6) || !c.unchanging(loop, s, a.uniform, 6)):
+			return polling{}
+		case class == barrier, class == store && a.Space == wave.Local:
+			relay = true
+		case isAccess && opcodes[in.op].results == 0:
+			return polling{}
+		case isAccess:
+			polls = append(polls, s)
 		}
 	}
-	return found
+	for _, s := range polls {
+		if (!relay || c.instructions[s].space() != wave.Local) && c.steers(loop, s) {
+			return polling{s, true}
+		}
+	}
+	return polling{}
 }
 
 // unchanging reports whether a register has the same value at a step on each turn of a loop.
@@ -134,13 +148,13 @@ func (c *Code) unchanging(loop []step, at step, r Register, depth int) bool {
 	if r.constant() {
 		return true
 	}
-	writers, _, fromOutside := c.writers(r, at)
-	for _, s := range writers {
+	found := c.writers(r, at)
+	for _, s := range found.steps {
 		if _, inside := slices.BinarySearch(loop, s); !inside {
 			continue
 		}
 		in := c.instructions[s]
-		if depth == 0 || len(writers) > 1 || fromOutside || in.class() != compute && in.class() != toUniform || in.opcode() == opCS2R {
+		if depth == 0 || len(found.steps) > 1 || found.fromOutside || in.class() != compute && in.class() != toUniform || in.opcode() == opCS2R {
 			return false
 		}
 		for _, read := range in.reads() {
@@ -157,13 +171,13 @@ func (in Instruction) reads() []Register {
 	a, b, c := in.sources()
 	operands := []source{a, b, c}
 	switch in.operation() {
-	case opS2R, opS2UR, opULDC, opCS2R, opPLOP3:
+	case opS2R, opS2UR, opULDC, opELECT, opCS2R, opPLOP3:
 		return nil
 	case opMOV:
 		operands = operands[1:2]
-	case opLDC, opR2UR:
+	case opLDC, opLDCU, opR2UR:
 		operands = operands[:1]
-	case opISETP, opSEL, opVIADD:
+	case opISETP, opSEL, opVIADD, opIADD, opIMNMX, opVIMNMX:
 		operands = operands[:2]
 	}
 	var registers []Register
@@ -175,20 +189,30 @@ func (in Instruction) reads() []Register {
 	return registers
 }
 
-// steers reports whether what an access reads decides a branch of the loop.
-func (c *Code) steers(loop []step, access step) bool {
-	tainted := c.instructions[access].writes()
+// steers reports whether what an access reads decides a branch of the loop, and is all that the loop stores.
+func (c *Code) steers(loop []step, access step) (decides bool) {
+	read := c.instructions[access].writes()
+	tainted, relayed := read, false
 	for range 3 {
 		for _, s := range loop {
 			in := c.instructions[s]
 			conditions := []Register{in.predicate(guardField), in.predicate(predicateIn)}
 			switch in.class() {
 			case branch, leave:
-				if slices.ContainsFunc(conditions, tainted.has) {
-					return true
+				if in.bit(hasUniformBit) && in.form() == 2 {
+					conditions = append(conditions, Register{UniformPredicate, uint8(in.bits(firstSource, 3))})
+				}
+				decides = decides || slices.ContainsFunc(conditions, tainted.has)
+			case store:
+				if relayed = read.has(in.register(wideSource)); !relayed {
+					return false
+				}
+			case load:
+				if relayed && in.space() == wave.Local {
+					tainted.merge(in.writes())
 				}
 			case compute, toUniform:
-				if in.opcode() == opPLOP3 {
+				if in.operation() == opPLOP3 {
 					conditions = append(conditions, in.predicate(77), in.predicate(68))
 				}
 				if slices.ContainsFunc(append(conditions, in.reads()...), tainted.has) {
@@ -197,5 +221,5 @@ func (c *Code) steers(loop []step, access step) bool {
 			}
 		}
 	}
-	return false
+	return decides
 }

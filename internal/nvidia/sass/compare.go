@@ -1,0 +1,108 @@
+package sass
+
+import (
+	"slices"
+
+	"gpudbg/wave"
+)
+
+// Term is one side of a comparison.
+type Term struct {
+	Value wave.Optional[int64]
+	// From is the load that it comes from, if that had to be read again.
+	From *Load
+	// Literal is true of a number in the instruction itself.
+	Literal bool
+}
+
+// Comparison is a test of two integers.
+type Comparison [2]Term
+
+// assertKeeps is the first register that the driver's handler of assertions leaves alone.
+const assertKeeps = 32
+
+// Comparisons returns the tests that led a lane straight to the call of a failed assertion.
+func (c *Code) Comparisons(call wave.Address, lane Lane) (found []Comparison) {
+	last, ok := c.stepAt(call)
+	if !ok {
+		return nil
+	}
+	lost := allRegisters
+	for number := assertKeeps; number < zeroRegister; number++ {
+		lost[number/64] &^= 1 << (number % 64)
+	}
+	for _, test := range c.testsBefore(last) {
+		p := c.Passage(c.address(test), call)
+		p.written.merge(lost)
+		var comparison Comparison
+		for side := range comparison {
+			r := c.Recover(p, lane)
+			v, literal := r.compared(r.at, side)
+			comparison[side] = Term{wave.Optional[int64]{Value: int64(v.n), Known: v.ok}, r.Loaded, literal}
+		}
+		found = append(found, comparison)
+	}
+	return found
+}
+
+// testsBefore returns the ISETPs that decide the branches into an instruction's straight run of code.
+func (c *Code) testsBefore(target step) (tests []step) {
+	const longest, most = 64, 8
+	var follow func(at step, fields ...uint)
+	follow = func(at step, fields ...uint) {
+		for _, field := range fields {
+			predicate := c.instructions[at].predicate(field)
+			if predicate.constant() || len(tests) >= most {
+				continue
+			}
+			found := c.writers(predicate, at)
+			if len(found.steps) != 1 || found.steps[0] >= at {
+				continue
+			}
+			switch s := found.steps[0]; c.instructions[s].operation() {
+			case opISETP:
+				if !slices.Contains(tests, s) {
+					tests = append(tests, s)
+					follow(s, predicateIn)
+				}
+			case opPLOP3:
+				if at-s < longest && target-s < 2*longest {
+					follow(s, predicateIn, 77)
+				}
+			}
+		}
+	}
+	follow(target, guardField)
+	for s, previous := target, c.graph().previous; len(tests) == 0 && target-s < longest && s > 0; s-- {
+		for _, from := range previous[s] {
+			if c.instructions[from].class() == branch {
+				follow(from, guardField, predicateIn)
+			}
+		}
+		if !slices.Contains(previous[s], s-1) || c.instructions[s-1].class() == branch {
+			break
+		}
+	}
+	return tests
+}
+
+// compared returns a side of the ISETP at a moment. One of 64 bits is two instructions, of which this is the second.
+func (r *Recovery) compared(at moment, side int) (v value, literal bool) {
+	in := r.code.instructions[at.step]
+	a, b, _ := in.sources()
+	s := [2]source{a, b}[side]
+	literal = s.kind == immediate || s.kind == inRegister && s.register.constant()
+	switch {
+	case in.wide():
+		return r.pair(at, s), literal
+	case !in.bit(72):
+		// A negative index is compared as a large unsigned one, but is better known as negative.
+		return r.read(at, s).extended(true), literal
+	}
+	found := r.code.writers(in.predicate(68), at.step)
+	if len(found.steps) != 1 || found.steps[0] >= at.step || r.code.instructions[found.steps[0]].operation() != opISETP {
+		return value{}, false
+	}
+	low, literal := r.compared(r.before(at, found, found.steps[0]), side)
+	return r.read(at, s).above(low.half(0)), literal
+}
