@@ -16,12 +16,8 @@ import (
 	"gpudbg/wave"
 )
 
-const (
-	// maxUnpacked is far above the memory of any machine with its GPUs.
-	maxUnpacked = 16 << 40
-	// maxParsedNote bounds a note that is read whole. Linux allows NT_FILE 16 MiB.
-	maxParsedNote = 256 << 20
-)
+// maxParsedNote bounds a note that is read whole. Linux allows NT_FILE 16 MiB.
+const maxParsedNote = 256 << 20
 
 // Kind says what part a file plays.
 type Kind string
@@ -67,7 +63,7 @@ func (f *file) Close() error {
 }
 
 func openFile(path string, options Options) (*file, error) {
-	unpacking := unpack.Options{Limit: maxUnpacked, Expected: expectedSize}
+	unpacking := unpack.Options{Expected: expectedSize}
 	if options.Progress != nil {
 		unpacking.Progress = func(done, total int64) { options.Progress(path, done, total) }
 	}

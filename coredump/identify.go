@@ -1,7 +1,6 @@
 package coredump
 
 import (
-	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
@@ -48,27 +47,10 @@ func Identify(path string) (*Info, error) {
 // errNotesAtEnd is for compressed cores from debuggers, which write their notes last.
 var errNotesAtEnd = errors.New("the notes are too far into the compressed data")
 
-// headLimit spares a compressed file that is no ELF file the large window: a folder may hold many.
-func headLimit(r io.ReaderAt, size int64) uint64 {
-	const glance = 1 << 20
-	stream, err := unpack.NewPeekReader(io.NewSectionReader(r, 0, size), glance)
-	if err != nil {
-		return glance
-	}
-	defer stream.Close()
-	var magic [len(elf.ELFMAG)]byte
-	if _, err := io.ReadFull(stream, magic[:]); err == nil && string(magic[:]) != elf.ELFMAG {
-		return glance
-	}
-	return maxPackedHead
-}
-
 func describe(r io.ReaderAt, size int64) (*description, error) {
-	var magic [unpack.SniffSize]byte
-	n, _ := r.ReadAt(magic[:], 0) // a short file is named as such below
-	packed := unpack.Sniff(magic[:n]) != unpack.Plain
+	packed := unpack.IsPacked(r)
 	if packed {
-		stream, err := unpack.NewPeekReader(io.NewSectionReader(r, 0, size), headLimit(r, size))
+		stream, err := unpack.NewReader(io.NewSectionReader(r, 0, size))
 		if err != nil {
 			return nil, fmt.Errorf("%w that can be read: %w", ErrNotDump, err)
 		}

@@ -54,7 +54,8 @@ type Dump struct {
 }
 
 // Open opens one self-contained dump, or a GPU core and its host core in either
-// order. Files are recognised by content, and may be compressed with zstd or gzip.
+// order. Files are recognised by content, and may be compressed with zstd,
+// gzip, xz, lz4 or bzip2.
 func Open(paths []string, options Options) (dump *Dump, err error) {
 	if len(paths) == 0 || len(paths) > 2 {
 		return nil, fmt.Errorf("a dump is one file or a pair, and %d were given", len(paths))

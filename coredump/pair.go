@@ -14,6 +14,7 @@ import (
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/store/corefile"
 	"gpudbg/internal/store/safefile"
+	"gpudbg/internal/store/unpack"
 	"gpudbg/wave"
 )
 
@@ -152,7 +153,7 @@ func mismatch(gpu, host *file) string {
 // findMate looks beside half a pair for the one file whose contents agree with it.
 func (p *pair) findMate(half *file, options Options) *file {
 	dir := filepath.Dir(half.path)
-	folder, err := os.Open(dir)
+	folder, err := os.Open(safefile.Actual(dir))
 	if err != nil {
 		return nil
 	}
@@ -212,8 +213,8 @@ func withoutCopies(infos []*Info) (kept []*Info) {
 	stems := make(map[string]bool)
 	var files []os.FileInfo
 	for _, info := range infos {
-		stem := strings.TrimSuffix(strings.TrimSuffix(info.Path, ".zst"), ".gz")
-		stat, _ := os.Stat(info.Path) // a file that has gone fails when it is opened
+		stem := unpack.PlainName(info.Path)
+		stat, _ := safefile.Stat(info.Path) // a file that has gone fails when it is opened
 		if !stems[stem] && !slices.ContainsFunc(files, func(f os.FileInfo) bool { return os.SameFile(f, stat) }) {
 			kept, files = append(kept, info), append(files, stat)
 		}

@@ -7,7 +7,6 @@ import (
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/diagnose"
 	"gpudbg/internal/diagnose/report"
-	"gpudbg/internal/job/gpulog"
 )
 
 func explainCommand() *cobra.Command {
@@ -67,7 +66,7 @@ func (f logFlags) options(dump *coredump.Dump) (options diagnose.Options, warnin
 	logs := make([]diagnose.Log, len(f))
 	for i, path := range f {
 		logs[i].Name = path
-		if logs[i].Log, err = gpulog.ScanFile(path); err != nil {
+		if logs[i].Log, err = readLog(path); err != nil {
 			return options, nil, err
 		}
 	}

@@ -17,7 +17,8 @@ func logCommand() *cobra.Command {
 		Long: `Log reads a job's output or the kernel's log, and puts what the runtimes, the
 debug agent and the drivers said about GPU faults into plain words.
 
-FILE may be compressed, and - is standard input. For many logs, use triage.`,
+FILE may be compressed or in an archive, and - is standard input. For many
+logs, use triage.`,
 		Example: `  gpucore log slurm-1234.out
   sudo dmesg -T | gpucore log -`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -32,7 +33,7 @@ FILE may be compressed, and - is standard input. For many logs, use triage.`,
 			if args[0] == "-" {
 				log, err = gpulog.ScanStream(cmd.InOrStdin(), time.Now())
 			} else {
-				log, err = gpulog.ScanFile(args[0])
+				log, err = readLog(args[0])
 			}
 			if err != nil {
 				return err

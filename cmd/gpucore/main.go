@@ -9,7 +9,11 @@ import (
 	"gpudbg/internal/base/cli"
 )
 
-func main() { os.Exit(cli.Run(rootCommand())) }
+func main() {
+	status := cli.Run(rootCommand())
+	opened.Close()
+	os.Exit(status)
+}
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -18,7 +22,9 @@ func rootCommand() *cobra.Command {
 		Long: `gpucore reads core dumps of AMD and NVIDIA GPUs. It needs no ROCm or CUDA.
 
 DUMP is one self-contained dump, or a GPU core and its host core in either
-order. Each may be compressed with zstd or gzip.
+order. Each may be compressed with zstd, gzip, xz, lz4 or bzip2. A tar or zip
+archive stands for the dump or log in it, and reads like a folder:
+job.tar.gz/node3/core.
 
 Exit status: 0 done (a dump that shows a crash is a success), 1 failed, 2 bad usage.`,
 	}

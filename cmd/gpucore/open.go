@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -12,6 +11,7 @@ import (
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/store/safefile"
 	"gpudbg/trap"
 )
 
@@ -56,15 +56,23 @@ func (f *dumpFlags) openDump(cmd *cobra.Command, paths []string) (*coredump.Dump
 	if err != nil {
 		return nil, err
 	}
+	if err := openArchives(slices.Concat(paths, f.searchPath)...); err != nil {
+		return nil, err
+	}
+	if len(paths) == 1 {
+		if paths, err = dumpIn(paths[0]); err != nil {
+			return nil, err
+		}
+	}
 	for _, dir := range append([]string{f.sysroot}, f.searchPath...) {
-		if info, err := os.Stat(dir); dir != "" && (err != nil || !info.IsDir()) {
+		if dir != "" && !safefile.IsFolder(dir) {
 			cli.Warn(cmd.ErrOrStderr(), dir+" is not a folder, so nothing is found in it")
 		}
 	}
 	progress := terminal.NewProgress(cmd.ErrOrStderr())
 	defer progress.Clear()
 	for _, path := range paths {
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
+		if safefile.IsFolder(path) {
 			return nil, fmt.Errorf("%s is a folder: name a dump in it, or use `gpucore triage` for all of it", path)
 		}
 	}

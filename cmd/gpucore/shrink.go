@@ -8,7 +8,6 @@ import (
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/ranges"
 	"gpudbg/internal/base/terminal"
-	"gpudbg/internal/job/gpulog"
 	"gpudbg/internal/store/output"
 	"gpudbg/internal/store/shrink"
 	"gpudbg/wave"
@@ -98,7 +97,7 @@ func (f *rewriteFlags) run(cmd *cobra.Command, args []string) error {
 		origin.Rank = wave.Known(int(f.rank))
 	}
 	if f.log != "" {
-		log, err := gpulog.ScanFile(f.log)
+		log, err := readLog(f.log)
 		if err != nil {
 			return err
 		}

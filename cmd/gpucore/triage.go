@@ -36,7 +36,8 @@ func triageCommand() *cobra.Command {
 		Long: `Triage reads every dump and log under the paths, puts the failures that are the
 same bug into one bucket, and points out the rank that failed while the rest
 waited, the earliest fault, and any GPU that fails in unrelated ways. A file
-that cannot be read is listed with its reason and does not stop the run.
+that cannot be read is listed with its reason and does not stop the run. A path
+may be a tar or zip archive.
 
 Under srun each task reads its share and writes a part; --merge then joins the
 parts into the same report that one run would give.`,
@@ -89,6 +90,9 @@ func (f *triageFlags) run(cmd *cobra.Command, paths []string) error {
 			return err
 		}
 	}
+	if err := openArchives(slices.Concat(paths, f.searchPath)...); err != nil {
+		return err
+	}
 	if f.merge {
 		report, err = triage.Merge(paths)
 	} else {
@@ -132,7 +136,7 @@ func (f *triageFlags) read(cmd *cobra.Command, paths []string) (*triage.Report, 
 		return nil, err
 	}
 	// A mistyped path must not pass for a job without failures. On one node of many, it may well be absent.
-	if _, err := os.Stat(paths[0]); err != nil && !f.nodeLocal && !slices.ContainsFunc(paths, exists) {
+	if _, err := safefile.Stat(paths[0]); err != nil && !f.nodeLocal && !slices.ContainsFunc(paths, exists) {
 		return nil, err
 	}
 	progress := terminal.NewProgress(cmd.ErrOrStderr())
@@ -186,7 +190,7 @@ func (f *triageFlags) share() (shard triage.Shard, err error) {
 }
 
 func exists(path string) bool {
-	_, err := os.Stat(path)
+	_, err := safefile.Stat(path)
 	return err == nil
 }
 

@@ -4,14 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"os"
 	"strings"
-	"unicode/utf16"
+
+	"gpudbg/internal/store/unpack"
 )
 
 // maxScript is the size of the largest script, and of the longest line on stdin.
@@ -57,31 +57,17 @@ func readScript(path string) (io.Reader, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxScript+1))
+	data, err := io.ReadAll(io.LimitReader(unpack.Text(bufio.NewReader(f)), maxScript+1))
 	if err != nil {
 		return nil, err
 	}
 	if len(data) > maxScript {
 		return nil, fmt.Errorf("%s: a script may have at most 1 MiB", path)
 	}
-	if data = fromUTF16(data); bytes.IndexByte(data, 0) >= 0 {
+	if bytes.IndexByte(data, 0) >= 0 {
 		return nil, fmt.Errorf("%s: not a text file, so not a script", path)
 	}
 	return bytes.NewReader(data), nil
-}
-
-// fromUTF16 converts what Windows tools save as "Unicode", and leaves all else.
-func fromUTF16(data []byte) []byte {
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		if len(data) >= 2 && order.Uint16(data) == 0xfeff {
-			units := make([]uint16, len(data)/2)
-			for i := range units {
-				units[i] = order.Uint16(data[2*i:])
-			}
-			return []byte(string(utf16.Decode(units)))
-		}
-	}
-	return data
 }
 
 func sourceScript(ctx context.Context, c *Call) error {

@@ -79,7 +79,10 @@ func (o *Object) candidates() (paths []string) {
 	}
 	add := func(name string) {
 		if !slices.Contains(paths, name) {
-			paths = append(paths, name, name+".zst", name+".gz")
+			paths = append(paths, name)
+			for _, ending := range unpack.Endings {
+				paths = append(paths, name+ending)
+			}
 		}
 	}
 	if root := o.table.options.Sysroot; root != "" {
@@ -127,8 +130,7 @@ func readPart(file *io.SectionReader, offset, size int64) ([]byte, error) {
 	if offset < 0 || size < 0 {
 		return nil, errNotCodeObject
 	}
-	head, _ := elfread.ReadAt(file, 0, unpack.SniffSize)
-	if unpack.Sniff(head) != unpack.Plain {
+	if unpack.IsPacked(file) {
 		return readPackedPart(file, offset, size)
 	}
 	if size == file.Size() { // the object alone, taken out of its program

@@ -1,18 +1,19 @@
 package symbols
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/md5"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf16"
 
 	"gpudbg/internal/store/safefile"
+	"gpudbg/internal/store/unpack"
 )
 
 // MaxSourceSize bounds a source file.
@@ -134,23 +135,8 @@ const byteOrderMark = "\ufeff"
 
 // decodeText returns a file's text with no byte order mark, and "\n" for each line ending.
 func decodeText(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2:
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
-	}
-	text := string(data)
-	if order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		text = string(utf16.Decode(units))
-	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, byteOrderMark))
+	text, _ := io.ReadAll(unpack.Text(bufio.NewReader(bytes.NewReader(data)))) // bytes in memory can be read
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
 }
 
 func splitLines(text string) []string {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/unpack"
 )
 
@@ -17,7 +18,10 @@ var ErrNotText = errors.New("not a text log")
 
 // ScanFile reads the log at path, which may be a pipe. See [ScanStream].
 func ScanFile(path string) (*Log, error) {
-	file, err := os.Open(path)
+	if _, err := safefile.Stat(path); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(safefile.Actual(path))
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +48,7 @@ func ScanStream(r io.Reader, modified time.Time) (*Log, error) {
 		return nil, err
 	}
 	defer plain.Close()
-	buffered := bufio.NewReader(plain)
+	buffered := bufio.NewReader(unpack.Text(bufio.NewReader(plain)))
 	head, err := buffered.Peek(buffered.Size())
 	switch {
 	case len(head) == 0 && !errors.Is(err, io.EOF):
@@ -53,7 +57,9 @@ func ScanStream(r io.Reader, modified time.Time) (*Log, error) {
 		return nil, fmt.Errorf("%w: it is an ELF file, and gpucore explain reads dumps", ErrNotText)
 	case bytes.HasPrefix(head, []byte("LPKSHHRH")):
 		return nil, fmt.Errorf("%w: it is a binary journal, which journalctl --file prints", ErrNotText)
-	case !LooksLikeText(head):
+	case unpack.IsArchive(head):
+		return nil, fmt.Errorf("%w: it is an archive, which is opened only if the command line names it", ErrNotText)
+	case !looksLikeText(head):
 		return nil, ErrNotText
 	}
 	var rest io.Reader = buffered
@@ -66,3 +72,7 @@ func ScanStream(r io.Reader, modified time.Time) (*Log, error) {
 	}
 	return log, nil
 }
+
+type failedReader struct{ err error }
+
+func (r failedReader) Read([]byte) (int, error) { return 0, r.err }

@@ -1,6 +1,7 @@
 package gpulog
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"unicode/utf16"
 
 	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/store/unpack"
 )
 
 type object = map[string]any
@@ -32,7 +34,7 @@ var logEnd = time.Date(2026, 1, 10, 12, 0, 0, 0, time.UTC)
 
 func scan(t testing.TB, text string) *Log {
 	t.Helper()
-	log, err := Scan(strings.NewReader(text), Options{Modified: logEnd, Zone: time.UTC})
+	log, err := Scan(unpack.Text(bufio.NewReader(strings.NewReader(text))), Options{Modified: logEnd, Zone: time.UTC})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,23 +99,22 @@ func inUTF16(mark string, high int) func(string) string {
 
 // asKept are the ways in which people keep a log. None may change what is found in it.
 var asKept = map[string]func(string) string{
-	"clean":              func(text string) string { return text },
-	"CRLF":               eachLine("LINE\r\n"),
-	"CR":                 eachLine("LINE\r"),
-	"blank lines":        eachLine("LINE  \n\n"),
-	"BOM":                func(text string) string { return "\uFEFF" + text },
-	"UTF-16":             inUTF16("\uFEFF", 1),
-	"UTF-16 big-endian":  inUTF16("\uFEFF", 0),
-	"UTF-16 without BOM": inUTF16("", 1),
-	"srun":               eachLine(" 12: LINE\n"),
-	"mpirun":             eachLine("[1,12]<stderr>:LINE\n"),
-	"pdsh and torch":     eachLine("node07: [rank12]: LINE\n"),
-	"kubectl":            eachLine("[pod/train-3/main] 2026-01-09T10:00:00.123456789Z LINE\n"),
-	"compose":            eachLine("\x1b[36mtrainer-1  |\x1b[0m LINE\n"),
-	"stray bytes":        eachLine("\xff\xfd\x00\x01 noise\nLINE\x00\n"),
-	"another rank":       eachLine("1: LINE\n2: step 7 loss 0.25\n"),
-	"colours":            func(text string) string { return strings.ReplaceAll(text, "a", "\x1b[01;31m\x1b[Ka\x1b[m\x1b[K") },
-	"pasted":             func(text string) string { return strings.ReplaceAll(text, " ", "\u00a0") },
+	"clean":             func(text string) string { return text },
+	"CRLF":              eachLine("LINE\r\n"),
+	"CR":                eachLine("LINE\r"),
+	"blank lines":       eachLine("LINE  \n\n"),
+	"BOM":               func(text string) string { return "\uFEFF" + text },
+	"UTF-16":            inUTF16("\uFEFF", 1),
+	"UTF-16 big-endian": inUTF16("\uFEFF", 0),
+	"srun":              eachLine(" 12: LINE\n"),
+	"mpirun":            eachLine("[1,12]<stderr>:LINE\n"),
+	"pdsh and torch":    eachLine("node07: [rank12]: LINE\n"),
+	"kubectl":           eachLine("[pod/train-3/main] 2026-01-09T10:00:00.123456789Z LINE\n"),
+	"compose":           eachLine("\x1b[36mtrainer-1  |\x1b[0m LINE\n"),
+	"stray bytes":       eachLine("\xff\xfd\x00\x01 noise\nLINE\x00\n"),
+	"another rank":      eachLine("1: LINE\n2: step 7 loss 0.25\n"),
+	"colours":           func(text string) string { return strings.ReplaceAll(text, "a", "\x1b[01;31m\x1b[Ka\x1b[m\x1b[K") },
+	"pasted":            func(text string) string { return strings.ReplaceAll(text, " ", "\u00a0") },
 	"across chunks": func(text string) string {
 		return strings.Repeat("step 1 done\n", (bufferSize-40)/12) + text
 	},

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"gpudbg/internal/store/unpack"
 	"gpudbg/wave"
 )
 
@@ -24,10 +25,10 @@ var patterns = sync.OnceValue(func() namePatterns {
 		host:      regexp.MustCompile(`(?:^|[/._-])(?:host=([A-Za-z][A-Za-z0-9-]*)|((?:node|nid|host|cn|compute)-?\d+))(?:[/._-]|$)`),
 		// %h.%p after a dump's usual names, and CUDA's default core_%t_%h_%p.
 		dumpHost: regexp.MustCompile(`^(?:(?:gpu|cuda_?)core(?:dump)?|core_\d{10})[._]([A-Za-z][A-Za-z0-9.-]*?)[._]\d{1,7}(?:[._]|$)`),
-		pid:      regexp.MustCompile(`core(?:dump)?(?:[._][^/]*?)??[._](\d{1,7})(?:[._]\d{10})?(?:\.[a-z]+)*$`),
+		pid:      regexp.MustCompile(`core(?:dump)?(?:[._][^/]*?)??[._](\d{1,7})(?:[._]\d{10})?(?:\.[a-z]+|\.lz4|\.bz2)*$`),
 		// Seconds, or systemd's microseconds, from 2017 to 2039.
 		seconds:  regexp.MustCompile(`(?:^|[._-])((?:1[5-9]|2[01])\d{8})(?:\d{6})?(?:[._-]|$)`),
-		dumpLike: regexp.MustCompile(`^(?:gpu|cuda|host)?core(?:[._-].*\d)?(?:\.gpu|\.zst|\.gz)*$|\.(?:(?:gpu)?core|nvcudmp)(?:\.zst|\.gz)?$`),
+		dumpLike: regexp.MustCompile(`^(?:gpu|cuda|host)?core(?:[._-].*\d)?(?:\.gpu)?$|\.(?:(?:gpu)?core|nvcudmp)$`),
 	}
 })
 
@@ -85,10 +86,6 @@ func pidOfDumpName(name string) wave.Optional[int] {
 
 // namedLikeDump is asked only of files that are neither dump nor log, to tell a
 // dump that was never written from a file of no interest.
-func namedLikeDump(path string) bool { return patterns().dumpLike.MatchString(filepath.Base(path)) }
+func namedLikeDump(path string) bool { return patterns().dumpLike.MatchString(plainName(path)) }
 
-func withoutCompression(path string) string {
-	return strings.TrimSuffix(strings.TrimSuffix(path, ".zst"), ".gz")
-}
-
-func plainName(path string) string { return withoutCompression(filepath.Base(path)) }
+func plainName(path string) string { return unpack.PlainName(filepath.Base(path)) }

@@ -3,12 +3,13 @@ package triage
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"gpudbg/coredump"
+	"gpudbg/internal/store/safefile"
+	"gpudbg/internal/store/unpack"
 )
 
 var errLoneHostCore = errors.New("a CPU core that holds no GPU state, and that no GPU core here belongs to")
@@ -26,7 +27,7 @@ func (f *file) identify() {
 			f.err = fmt.Errorf("a bug in gpucore, which this file shows: %v", cause)
 		}
 	}()
-	if stat, err := os.Stat(f.path); err == nil {
+	if stat, err := safefile.Stat(f.path); err == nil {
 		f.size, f.modified = stat.Size(), stat.ModTime().UnixNano()
 	}
 	if f.info, f.err = coredump.Identify(f.path); f.err == nil {
@@ -90,7 +91,7 @@ func pairUp(files []*file) []unit {
 		kinds[f.path] = f.kind
 	}
 	files = slices.DeleteFunc(slices.Clone(files), func(f *file) bool {
-		plain := withoutCompression(f.path)
+		plain := unpack.PlainName(f.path)
 		return f.kind != "" && plain != f.path && kinds[plain] == f.kind
 	})
 	p := pairing{mates: map[*file]*file{}, rivals: map[*file][]string{}}

@@ -12,6 +12,7 @@ import (
 	"gpudbg/coredump"
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/store/unpack"
 	"gpudbg/trap"
 )
 
@@ -110,7 +111,7 @@ type unit struct {
 func (r *run) unitsOf(files []*file) []unit {
 	var own, foreign []*file
 	for _, f := range files {
-		if r.Shard.owns(withoutCompression(f.path)) {
+		if r.Shard.owns(unpack.PlainName(f.path)) {
 			own = append(own, f)
 		} else {
 			foreign = append(foreign, f)
@@ -121,7 +122,7 @@ func (r *run) unitsOf(files []*file) []unit {
 	if slices.ContainsFunc(own, (*file).isHalf) {
 		r.each("pairing", len(foreign), func(i int) { foreign[i].identify() })
 	}
-	units := slices.DeleteFunc(pairUp(files), func(u unit) bool { return !r.Shard.owns(withoutCompression(u.file.path)) })
+	units := slices.DeleteFunc(pairUp(files), func(u unit) bool { return !r.Shard.owns(unpack.PlainName(u.file.path)) })
 	for _, f := range files {
 		f.info = nil
 	}

@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -9,9 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
@@ -61,7 +59,7 @@ func decode(r io.Reader) (*Report, error) {
 	}
 	defer plain.Close()
 	var report Report
-	text := transform.NewReader(io.LimitReader(plain, maxStored), unicode.BOMOverride(transform.Nop))
+	text := unpack.Text(bufio.NewReader(io.LimitReader(plain, maxStored)))
 	if err := json.NewDecoder(text).Decode(&report); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, fmt.Errorf("it is empty, cut off or over %s", terminal.Size(maxStored))
 	} else if err != nil {
@@ -140,11 +138,11 @@ func Merge(paths []string) (*Report, error) {
 func partFiles(paths []string) ([]string, error) {
 	var files []string
 	for _, path := range paths {
-		if !isFolder(path) {
+		if !safefile.IsFolder(path) {
 			files = append(files, filepath.Clean(path))
 			continue
 		}
-		entries, err := os.ReadDir(path)
+		entries, err := os.ReadDir(safefile.Actual(path))
 		if err != nil {
 			return nil, err
 		}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"gpudbg/internal/store/safefile"
 )
 
 // file is one input.
@@ -46,7 +48,7 @@ func walk(paths []string) ([]*file, []Unreadable) {
 	}
 	slices.Sort(roots)
 	for _, root := range roots {
-		if info, err := os.Stat(root); err != nil {
+		if info, err := safefile.Stat(root); err != nil {
 			w.fail(root, err)
 		} else if info.IsDir() {
 			w.folder(root, realPath(root), root)
@@ -63,7 +65,7 @@ func walk(paths []string) ([]*file, []Unreadable) {
 }
 
 func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+	if resolved, err := filepath.EvalSymlinks(safefile.Actual(path)); err == nil {
 		path = resolved
 	}
 	if absolute, err := filepath.Abs(path); err == nil {
@@ -77,7 +79,7 @@ func (w *walker) folder(path, resolved, root string) {
 		return
 	}
 	w.seen[resolved] = true
-	entries, err := os.ReadDir(path)
+	entries, err := os.ReadDir(safefile.Actual(path))
 	if err != nil {
 		w.fail(path, err)
 	}
@@ -87,17 +89,12 @@ func (w *walker) folder(path, resolved, root string) {
 		case entry.Name() == ".git":
 		case entry.IsDir():
 			w.folder(child, resolvedChild, root)
-		case entry.Type()&fs.ModeSymlink != 0 && isFolder(child):
+		case (entry.Type()&fs.ModeSymlink != 0 || safefile.Actual(child) != child) && safefile.IsFolder(child):
 			w.links = append(w.links, file{path: child, root: root})
 		default:
 			w.add(child, resolvedChild, root)
 		}
 	}
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }
 
 func (w *walker) add(path, resolved, root string) {

@@ -4,7 +4,6 @@
 package corefile
 
 import (
-	"bytes"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
@@ -23,8 +22,6 @@ const (
 	droppedMark = 0x31444550504f5244
 	// maxOffset keeps sums of offsets and sizes from overflowing.
 	maxOffset = math.MaxInt64 / 4
-
-	tarMagic, tarMagicAt = "ustar", 257
 )
 
 // ErrNotCore is wrapped by the error for a file that is something else.
@@ -42,8 +39,6 @@ func ParseHeader(head []byte) (elfread.Header, error) {
 	switch {
 	case len(head) == 0:
 		return h, ErrEmpty
-	case errors.Is(err, elfread.ErrNotELF) && bytes.HasPrefix(head[min(len(head), tarMagicAt):], []byte(tarMagic)):
-		return h, fmt.Errorf("%w: it is a tar archive; unpack it first", ErrNotCore)
 	case errors.Is(err, elfread.ErrCutOff):
 		return h, fmt.Errorf("cut off after %d bytes, inside its ELF header", len(head))
 	case err != nil:
@@ -84,7 +79,7 @@ func (h *Headers) Machine() elf.Machine { return elf.Machine(h.Header.Machine) }
 
 // ReadHeaders reads the ELF header and the program headers.
 func ReadHeaders(r io.ReaderAt) (*Headers, error) {
-	var head [tarMagicAt + len(tarMagic)]byte
+	var head [elfread.HeaderSize]byte
 	n, err := r.ReadAt(head[:], 0)
 	if n < elfread.HeaderSize && !errors.Is(err, io.EOF) {
 		return nil, err

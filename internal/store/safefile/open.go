@@ -20,10 +20,10 @@ var ErrNotRegular = errors.New("not a regular file")
 // a named pipe or opens a device.
 func Open(path string) (*os.File, int64, error) {
 	// Opening a device can have effects, so look first, and again afterwards.
-	if _, err := regularSize(path, func() (fs.FileInfo, error) { return os.Stat(path) }); err != nil {
+	if _, err := regularSize(path, func() (fs.FileInfo, error) { return os.Stat(Actual(path)) }); err != nil {
 		return nil, 0, err
 	}
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	f, err := os.OpenFile(Actual(path), os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
 		return nil, 0, named(path, err)
 	}

@@ -3,19 +3,19 @@ package shrink
 import (
 	"cmp"
 	"fmt"
-	"os"
 
 	"gpudbg/coredump"
 	"gpudbg/internal/diagnose"
 	"gpudbg/internal/job/gpulog"
 	"gpudbg/internal/job/rank"
+	"gpudbg/internal/store/safefile"
 )
 
 // CompleteOrigin adds what a smaller copy would lose: the time of the dump's first
 // file, and the rank and host in the process's environment.
 func CompleteOrigin(dump *coredump.Dump) {
 	origin := &dump.Origin
-	if info, err := os.Stat(dump.Paths[0]); err == nil && origin.Time.IsZero() {
+	if info, err := safefile.Stat(dump.Paths[0]); err == nil && origin.Time.IsZero() {
 		origin.Time = info.ModTime().UTC()
 	}
 	jobRank, host := rank.InCore(dump.Image)

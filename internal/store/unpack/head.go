@@ -28,7 +28,7 @@ func (h *Head) ReadAt(p []byte, offset int64) (int, error) {
 	for want := min(offset+int64(len(p)), h.limit); int64(len(h.data)) < want && h.err == nil; {
 		have, more := len(h.data), int(min(want-int64(len(h.data)), step))
 		h.data = slices.Grow(h.data, more)
-		more, h.err = readSome(h.stream, h.data[have:have+more])
+		more, h.err = ReadSome(h.stream, h.data[have:have+more])
 		h.data = h.data[:have+more]
 	}
 	n := copy(p, h.data[min(offset, int64(len(h.data))):])

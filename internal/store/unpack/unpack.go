@@ -1,84 +1,25 @@
-// Package unpack reads files that may be compressed with zstd or gzip, which it
-// recognises by content. It knows nothing of what is inside.
+// Package unpack reads files as people store them: compressed, in archives, or as
+// UTF-16. It recognises each by content, and knows nothing of what is inside.
 package unpack
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-
-	"github.com/klauspost/compress/gzip"
 
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/sparse"
 )
 
-// Format is a kind of compression.
-type Format string
-
-// The formats. Only Plain, Zstd and Gzip can be read; the rest are known so that errors can name them.
-const (
-	Plain Format = ""
-	Zstd  Format = "zstd"
-	Gzip  Format = "gzip"
-	XZ    Format = "xz"
-	LZ4   Format = "lz4"
-	Bzip2 Format = "bzip2"
-	Zip   Format = "zip"
-)
-
-// SniffSize is the number of bytes that Sniff wants.
-const SniffSize = 10
-
-// Sniff tells the format from a file's first bytes.
-func Sniff(head []byte) Format {
-	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
-	switch {
-	case starts("\x28\xb5\x2f\xfd"), starts("\x50\x2a\x4d\x18"): // pzstd begins with a skippable frame
-		return Zstd
-	case starts("\x1f\x8b\x08"):
-		return Gzip
-	case starts("\xfd7zXZ\x00"):
-		return XZ
-	case starts("\x04\x22\x4d\x18"):
-		return LZ4
-	case starts("BZh") && len(head) >= SniffSize && string(head[4:SniffSize]) == "1AY&SY":
-		return Bzip2
-	case starts("PK\x03\x04"):
-		return Zip
-	}
-	return Plain
-}
-
-// NewReader returns the contents of r, unpacked if need be. Closing it does not close r.
-func NewReader(r io.Reader) (io.ReadCloser, error) { return newReader(r, leastWindow) }
-
-func newReader(r io.Reader, window uint64) (io.ReadCloser, error) {
-	buffered := bufio.NewReader(r)
-	head, err := buffered.Peek(SniffSize)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	switch format := Sniff(head); format {
-	case Plain:
-		return io.NopCloser(buffered), nil
-	case Gzip:
-		return gzip.NewReader(buffered)
-	case Zstd:
-		return newZstdReader(buffered, window)
-	default:
-		return nil, fmt.Errorf("compressed with %s, and only zstd and gzip are read: unpack it first", format)
-	}
-}
+// MaxSize is far above the memory of any machine with its GPUs.
+const MaxSize = 16 << 40
 
 // Options bounds and reports an unpacking.
 type Options struct {
-	// Limit is the most bytes to unpack.
-	Limit int64
+	// spent is how much of MaxSize earlier files have used.
+	spent int64
 	// Expected, if set, looks at the first bytes and says how many are of use, or
 	// refuses them. The rest is left packed. A result of 0 means all.
 	Expected func(head []byte) (int64, error)
@@ -101,9 +42,7 @@ func Open(path string, options Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	var head [SniffSize]byte
-	n, _ := f.ReadAt(head[:], 0) // a short or unreadable file fails later, with a better message
-	if Sniff(head[:n]) == Plain {
+	if !IsPacked(f) {
 		return &File{File: f, Size: size}, nil
 	}
 	defer f.Close()
@@ -118,7 +57,7 @@ func Open(path string, options Options) (*File, error) {
 }
 
 func spool(packed *countingReader, options Options) (*File, error) {
-	r, err := newReader(packed, windowFor(packed.total))
+	r, err := NewReader(packed)
 	if err != nil {
 		return nil, err
 	}
@@ -128,28 +67,28 @@ func spool(packed *countingReader, options Options) (*File, error) {
 		return nil, tempError(err)
 	}
 	file := &File{File: scratch}
-	if err := file.fill(r, options); err != nil {
+	if err = file.fill(r, make([]byte, 1<<20), options); err == nil && file.Size == 0 && file.Damage != nil {
+		err = fmt.Errorf("the compressed data is damaged: %w", file.Damage)
+	}
+	if err != nil {
 		scratch.Close()
 		return nil, err
 	}
 	return file, nil
 }
 
-func (f *File) fill(r io.Reader, options Options) error {
-	out, buffer, wanted := sparse.NewWriter(f.File), make([]byte, 1<<20), int64(0)
+func (f *File) fill(r io.Reader, buffer []byte, options Options) error {
+	out, wanted := sparse.NewWriter(f.File), int64(0)
 	for wanted == 0 || f.Size <= wanted {
-		n, readErr := readSome(r, buffer)
-		if f.Size == 0 && n == 0 && !errors.Is(readErr, io.EOF) {
-			return fmt.Errorf("the compressed data is damaged: %w", readErr)
-		}
-		if f.Size == 0 && options.Expected != nil {
+		n, readErr := ReadSome(r, buffer)
+		if f.Size == 0 && options.Expected != nil && (n > 0 || errors.Is(readErr, io.EOF)) {
 			var err error
 			if wanted, err = options.Expected(buffer[:n]); err != nil {
 				return err
 			}
 		}
-		if f.Size += int64(n); f.Size > options.Limit {
-			return fmt.Errorf("unpacks to more than the limit of %s", terminal.Size(options.Limit))
+		if f.Size += int64(n); f.Size > MaxSize-options.spent {
+			return fmt.Errorf("unpacks to more than the limit of %s", terminal.Size(int64(MaxSize)))
 		}
 		if _, err := out.Write(buffer[:n]); err != nil {
 			return tempError(err)
@@ -164,8 +103,8 @@ func (f *File) fill(r io.Reader, options Options) error {
 	return out.Finish()
 }
 
-// readSome is io.ReadFull, but keeps a clean end apart from a stream that breaks off.
-func readSome(r io.Reader, p []byte) (n int, err error) {
+// ReadSome is io.ReadFull, but keeps a clean end apart from a stream that breaks off.
+func ReadSome(r io.Reader, p []byte) (n int, err error) {
 	for n < len(p) && err == nil {
 		var more int
 		more, err = r.Read(p[n:])
@@ -194,3 +133,5 @@ func (c *countingReader) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+func (c *countingReader) Size() int64 { return c.total }

@@ -1,0 +1,208 @@
+package unpack
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/mholt/archives"
+
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/store/safefile"
+)
+
+// maxMembers is far above the files of the largest job.
+const maxMembers = 1 << 20
+
+// IsArchive reports whether unpacked data that starts with these bytes is a tar or zip archive.
+func IsArchive(start []byte) bool { return archiveOf(start) != nil }
+
+func archiveOf(start []byte) archives.Extraction {
+	for _, format := range []archives.Extraction{archives.Zip{}, archives.Tar{}} {
+		if matches(format, start) {
+			return format
+		}
+	}
+	return nil
+}
+
+// Archives unpacks archives into a temporary folder. Until Close, package safefile
+// finds their files as if each archive were a folder: job.tar.gz/node3/core.
+type Archives struct {
+	// Progress, if set, is told how many bytes of an archive have been read.
+	Progress func(path string, done, total int64)
+	// Warnings say what was left out.
+	Warnings []string
+
+	dir string
+	// alive is held open for as long as dir is needed.
+	alive io.Closer
+}
+
+// Open unpacks each archive that a path names or leads through, and leaves other paths alone.
+func (a *Archives) Open(paths ...string) error {
+	for _, name := range paths {
+		name = filepath.Clean(name)
+		if _, err := safefile.Stat(name); errors.Is(err, syscall.ENOTDIR) {
+			if err := a.Open(filepath.Dir(name)); err != nil {
+				return err
+			}
+		}
+		if err := a.open(name); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// Close removes what was unpacked.
+func (a *Archives) Close() {
+	if a.dir != "" {
+		_ = os.RemoveAll(a.dir) // or else the janitor does
+		a.alive.Close()
+	}
+}
+
+func (a *Archives) open(name string) error {
+	f, size, err := safefile.Open(name)
+	if err != nil {
+		return nil //nolint:nilerr // no archive, and whoever reads it says why not
+	}
+	defer f.Close()
+	counted := &countingReader{r: f, total: size}
+	plain, err := NewReader(counted)
+	if err != nil {
+		return nil //nolint:nilerr // likewise
+	}
+	defer plain.Close()
+	stream := bufio.NewReaderSize(plain, 64<<10)
+	start, _ := stream.Peek(stream.Size())
+	format := archiveOf(start)
+	if format == nil {
+		return nil
+	}
+	root, err := a.newFolder()
+	if err != nil {
+		return tempError(err)
+	}
+	defer root.Close()
+	var contents io.Reader = stream
+	if _, isZip := format.(archives.Zip); isZip && !IsPacked(f) {
+		contents = io.NewSectionReader(f, 0, size) // its index is at the end
+	} else if a.Progress != nil {
+		counted.report = func(done, total int64) { a.Progress(name, done, total) }
+	}
+	e := &extraction{root: root, buffer: make([]byte, 1<<20)}
+	err = format.Extract(context.Background(), contents, e.save)
+	if _, isTar := format.(archives.Tar); isTar && err == nil {
+		_, err = io.CopyN(io.Discard, stream, 1<<20) // the compression's checksum follows the last file
+	}
+	switch damaged := err != nil && err != io.EOF; { //nolint:errorlint // only CopyN gives it bare
+	case e.failure != nil:
+		return e.failure
+	case damaged && e.members == 0:
+		return fmt.Errorf("the archive is cut off or damaged: %w", err)
+	case damaged:
+		a.Warnings = append(a.Warnings, fmt.Sprintf("%s is cut off or damaged (%v), so files may be missing or wrong", name, err))
+	}
+	if len(e.skipped) > 0 {
+		a.Warnings = append(a.Warnings, fmt.Sprintf("%s: %s left out, such as %s: only regular files are read", name, terminal.Count(len(e.skipped), "member"), e.skipped[0]))
+	}
+	safefile.Redirect(name, root.Name())
+	return nil
+}
+
+func (a *Archives) newFolder() (*os.Root, error) {
+	if a.dir == "" {
+		dir, err := os.MkdirTemp("", "gpucore-")
+		if err != nil {
+			return nil, err
+		}
+		// The janitor outlives a Ctrl-C or a kill, and sees its input end when this process does.
+		janitor := exec.CommandContext(context.Background(), "/bin/sh", "-c", `read _; rm -rf -- "$0"`, dir)
+		janitor.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		if a.alive, err = janitor.StdinPipe(); err != nil {
+			return nil, errors.Join(err, os.Remove(dir))
+		}
+		a.dir = dir
+		_ = janitor.Start() // without a shell, Close still cleans up
+	}
+	dir, err := os.MkdirTemp(a.dir, "")
+	if err != nil {
+		return nil, err
+	}
+	return os.OpenRoot(dir)
+}
+
+// extraction writes one archive's files. Nothing leaves root, as no symbolic link is made.
+type extraction struct {
+	root    *os.Root
+	buffer  []byte
+	members int
+	size    int64
+	skipped []string
+	// failure is an error of ours, as opposed to damage in the archive.
+	failure error
+}
+
+func inside(name string) string { return path.Clean("/" + name)[1:] }
+
+func (e *extraction) save(_ context.Context, member archives.FileInfo) error {
+	if e.members++; e.members > maxMembers {
+		e.failure = fmt.Errorf("holds more than the limit of %d files", maxMembers)
+		return e.failure
+	}
+	if member.IsDir() {
+		return nil
+	}
+	file, err := e.create(inside(member.NameInArchive), member)
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		e.failure = tempError(err)
+	} else if err != nil {
+		e.skipped = append(e.skipped, member.NameInArchive)
+	}
+	if file == nil {
+		return e.failure
+	}
+	defer file.Close()
+	packed, err := member.Open()
+	if err != nil {
+		return err
+	}
+	defer packed.Close()
+	saved := &File{File: file}
+	if e.failure = saved.fill(packed, e.buffer, Options{spent: e.size}); e.failure != nil {
+		return e.failure
+	}
+	e.size += saved.Size
+	// A log's lines without a year go by the time of their file.
+	_ = e.root.Chtimes(inside(member.NameInArchive), time.Time{}, member.ModTime())
+	return saved.Damage
+}
+
+// create returns a file to fill, or nil for a hard link. As in tar, a later member replaces an earlier.
+func (e *extraction) create(name string, member archives.FileInfo) (*os.File, error) {
+	if !member.Mode().IsRegular() {
+		return nil, fs.ErrInvalid
+	}
+	if err := e.root.MkdirAll(path.Dir(name), 0o700); err != nil {
+		return nil, err
+	}
+	if member.LinkTarget != "" {
+		if inside(member.LinkTarget) == name {
+			return nil, nil
+		}
+		return nil, e.root.Link(inside(member.LinkTarget), name)
+	}
+	_ = e.root.Remove(name) // usually there is none
+	return e.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+}
