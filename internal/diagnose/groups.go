@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
@@ -152,7 +153,7 @@ func (q *inquiry) crowds(sites []*site, deep bool) []*crowd {
 				unwinds++
 				group.CallStack = framesOf(unwind.StackAt(q.table, w, s.lane, s.pc))
 			} else {
-				group.CallStack = framesOf(unwind.Trace{Frames: q.inlineChain(s.pc, s.pc, unwind.Stopped)})
+				group.CallStack = framesOf(unwind.Trace{Frames: q.inlineChain(s.pc, s.pc, machine.Stopped)})
 			}
 			group.Place = userPlace(group.CallStack)
 		}

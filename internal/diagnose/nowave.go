@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/wave"
 )
@@ -36,7 +37,7 @@ func (q *inquiry) explainOrphan(queue *wave.Queue) {
 		return
 	}
 	q.note("The GPU recorded the guilty instruction.")
-	v.CallStack = framesOf(unwind.Trace{Frames: q.inlineChain(pc, pc, unwind.Stopped)})
+	v.CallStack = framesOf(unwind.Trace{Frames: q.inlineChain(pc, pc, machine.Stopped)})
 	v.Place = userPlace(v.CallStack)
 	kernel := q.table.KernelAt(pc)
 	if kernel == nil {

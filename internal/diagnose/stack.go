@@ -3,6 +3,7 @@ package diagnose
 import (
 	"strings"
 
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/wave"
@@ -21,9 +22,9 @@ func (q *inquiry) locateAt(at wave.Optional[wave.Address], returns []wave.Addres
 	case sameDepth && q.table.FunctionAt(pc) == q.table.FunctionAt(v.Wave.SourcePC()):
 		trace = unwind.StackAt(q.table, v.Wave, v.Lane, pc)
 	default:
-		trace = unwind.Trace{Frames: q.inlineChain(pc, pc, unwind.Stopped)}
+		trace = unwind.Trace{Frames: q.inlineChain(pc, pc, machine.Stopped)}
 		for _, back := range returns {
-			trace.Frames = append(trace.Frames, q.inlineChain(back, back-1, unwind.CodeAnalysis)...)
+			trace.Frames = append(trace.Frames, q.inlineChain(back, back-1, machine.CodeAnalysis)...)
 		}
 		if outermost := trace.Frames[len(trace.Frames)-1].Code; outermost == nil || !outermost.IsKernel {
 			trace.Truncated = "the outer calls are not known"
@@ -51,7 +52,7 @@ func returnsIn(trace unwind.Trace) []wave.Address {
 }
 
 // inlineChain returns the frames of one real call. pc is where it goes on, and source is in the instruction that it is at.
-func (q *inquiry) inlineChain(pc, source wave.Address, method unwind.Method) []unwind.Frame {
+func (q *inquiry) inlineChain(pc, source wave.Address, method machine.Method) []unwind.Frame {
 	places := q.table.Places(source)
 	if len(places) == 0 {
 		places = []symbols.Place{{}}
@@ -59,7 +60,7 @@ func (q *inquiry) inlineChain(pc, source wave.Address, method unwind.Method) []u
 	frames := make([]unwind.Frame, len(places))
 	for i, place := range places {
 		frames[i] = unwind.Frame{Place: place, PC: pc, SourcePC: source, Code: q.table.FunctionAt(source), Level: i, Method: method}
-		method = unwind.Inlined
+		method = machine.Inlined
 	}
 	return frames
 }

@@ -3,18 +3,37 @@
 package vendors
 
 import (
+	"gpudbg/coredump"
+	"gpudbg/internal/amd/amdshrink"
+	amdframes "gpudbg/internal/amd/frames"
 	"gpudbg/internal/amd/inquest"
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/internal/nvidia/cuda"
+	"gpudbg/internal/nvidia/cudashrink"
+	cudaframes "gpudbg/internal/nvidia/frames"
+	"gpudbg/internal/store/shrink/format"
 	"gpudbg/wave"
 )
 
-var all = map[wave.Vendor]finding.Vendor{wave.AMD: inquest.Vendor{}, wave.NVIDIA: cuda.Vendor{}}
+// Vendor answers all that diagnosis, a debugger and shrink ask of a maker's GPUs.
+type Vendor struct {
+	finding.Vendor
+	machine.Machine
+	// Source returns a dump as something to make a smaller one of.
+	Source func(*coredump.Dump) format.Source
+}
 
-// Of returns the vendor of a snapshot. One that names none is read as AMD's, as [wave.Vendor.Terms] does.
-func Of(snapshot *wave.Snapshot) finding.Vendor {
-	if vendor, ok := all[snapshot.Vendor]; ok {
-		return vendor
+var all = map[wave.Vendor]*Vendor{
+	wave.AMD:    {inquest.Vendor{}, amdframes.Machine{}, amdshrink.New},
+	wave.NVIDIA: {cuda.Vendor{}, cudaframes.Machine{}, cudashrink.New},
+}
+
+// Of returns the vendor of a snapshot. One that names none is read as AMD's, as
+// [wave.Vendor.Terms] does, and so is an image that has no snapshot yet.
+func Of(snapshot *wave.Snapshot) *Vendor {
+	if snapshot != nil && all[snapshot.Vendor] != nil {
+		return all[snapshot.Vendor]
 	}
 	return all[wave.AMD]
 }

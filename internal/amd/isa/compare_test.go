@@ -10,6 +10,7 @@ import (
 
 	"gpudbg/internal/amd/isa"
 	"gpudbg/internal/amd/llvm"
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/dev/testenv"
 	"gpudbg/wave"
 )
@@ -108,7 +109,7 @@ func compareWithLLVM(t *testing.T, arch wave.Arch, lanes int, code []byte, count
 	if err != nil {
 		t.Fatal(err)
 	}
-	lines, err := llvm.DisassembleWith(t.Context(), testenv.Tool(t, "llvm-objdump"), llvm.Code{Arch: arch, Lanes: lanes, Bytes: code})
+	lines, err := llvm.DisassembleWith(t.Context(), testenv.Tool(t, "llvm-objdump"), machine.Code{Arch: arch, Lanes: lanes, Range: wave.RangeOf(0, uint64(len(code)))}, code)
 	if err != nil && count.skip != nil && strings.Contains(err.Error(), "signal") {
 		t.Logf("%s: LLVM crashed on %d bytes", arch, len(code))
 		return
@@ -137,8 +138,8 @@ func compareWithLLVM(t *testing.T, arch wave.Arch, lanes int, code []byte, count
 			// LLVM tries gfx9's encoding of these on later GPUs too.
 		case err != nil:
 			problem = err.Error()
-		case in.Size != line.Size:
-			problem = fmt.Sprintf("%d bytes, want %d", in.Size, line.Size)
+		case in.Size != len(line.Bytes):
+			problem = fmt.Sprintf("%d bytes, want %d", in.Size, len(line.Bytes))
 		case count.skip != nil && (in.Access == nil || in.Format == isa.Image) && strings.HasPrefix(line.Text, in.Name):
 		case !sameText(in, line.Text):
 			problem = "got " + in.String()
@@ -147,7 +148,7 @@ func compareWithLLVM(t *testing.T, arch wave.Arch, lanes int, code []byte, count
 		}
 		if name, _, _ := strings.Cut(line.Text, " "); problem != "" {
 			if count.differing++; !reported[name] {
-				t.Errorf("%s % x: %s: %s", arch, code[line.Address:][:line.Size], line.Text, problem)
+				t.Errorf("%s % x: %s: %s", arch, code[line.Address:][:len(line.Bytes)], line.Text, problem)
 			}
 			reported[name] = true
 		}

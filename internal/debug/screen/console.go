@@ -165,7 +165,7 @@ func (m *model) adopt(before, after shell.View) {
 	if after.Target != before.Target || after.Wave != before.Wave || after.Lane != before.Lane || after.Frame != before.Frame {
 		m.view = after
 	}
-	m.view.Breakpoints = after.Breakpoints
+	m.view.Breakpoints, m.view.ExternalText = after.Breakpoints, after.ExternalText
 }
 
 // follow shows a command's answer in the pane that is made for it.

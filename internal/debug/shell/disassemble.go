@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
@@ -22,7 +22,20 @@ func disassemblyCommands() []*Command {
 			Help: `Alone, it shows the function of the frame in focus; at the prompt, only the part of a long one that is
 near the PC. "=>" marks the PC, "!!" the guilty instruction, and "B" a breakpoint. The modifiers are r (add the
 bytes), n (no source) and c (compact: offsets for addresses); gdb's s and m are the default.`},
+		{Name: "set disassembler", Group: Code, Usage: "builtin|external", Run: setDisassembler,
+			Complete: func(*Session) []string { return []string{"builtin", "external"} },
+			Summary:  "Choose whose words instructions are shown in",
+			Help: `The built-in text is the same on every machine, and leaves out some of AMD's modifiers and the operands of most of
+NVIDIA's arithmetic. "external" gives all, from llvm-objdump (ROCm's, or one on PATH) or nvdisasm (on PATH, or in $CUDA_HOME/bin).`},
 	}
+}
+
+func setDisassembler(_ context.Context, c *Call) error {
+	if c.Args != "builtin" && c.Args != "external" {
+		return c.UsageError()
+	}
+	c.ExternalText = c.Args == "external"
+	return nil
 }
 
 // codeStyle is the modifiers of disassemble.
@@ -69,13 +82,13 @@ func disassemble(ctx context.Context, c *Call) error {
 }
 
 // nearFocus cuts a long function down to what is around the PC and the guilty instruction.
-func (v View) nearFocus(list []instruction, generous bool) []instruction {
+func (v View) nearFocus(list []machine.Instruction, generous bool) []machine.Instruction {
 	margin := 40
 	if generous {
 		margin = 400
 	}
 	index := func(address wave.Address) int {
-		i, _ := slices.BinarySearchFunc(list, address, func(in instruction, a wave.Address) int { return cmp.Compare(in.address, a) })
+		i, _ := slices.BinarySearchFunc(list, address, func(in machine.Instruction, a wave.Address) int { return cmp.Compare(in.Address, a) })
 		return i
 	}
 	last := index(v.SelectedFrame().PC)
@@ -141,43 +154,43 @@ func (v View) codeMarks() map[wave.Address]Mark {
 	return marks
 }
 
-func (c *Call) printCode(ctx context.Context, list []instruction, style codeStyle) error {
+func (c *Call) printCode(ctx context.Context, list []machine.Instruction, style codeStyle) error {
 	marks := c.codeMarks()
-	labelWidth := len(c.codeLabel(list[len(list)-1].address, style))
+	labelWidth := len(c.codeLabel(list[len(list)-1].Address, style))
 	var shown symbols.Place
 	result := make([]instructionJSON, len(list))
 	for i, in := range list {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		chain := c.Symbols.Places(in.address)
+		chain := c.Symbols.Places(in.Address)
 		place, _ := symbols.UserPlace(chain)
 		if !style.noSource && place.Line > 0 && (place.Line != shown.Line || place.File != shown.File) {
 			c.Line(c.sourceHeading(place))
 			shown = place
 		}
-		line := Line{Spans: gutter(marks[in.address]), Marks: marks[in.address], Link: "list *" + in.address.String()}
+		line := Line{Spans: gutter(marks[in.Address]), Marks: marks[in.Address], Link: "list *" + in.Address.String()}
 		if !style.compact {
-			line.Add(Addr.Text(" " + in.address.String()))
+			line.Add(Addr.Text(" " + in.Address.String()))
 		}
-		line.Add(Faint.Textf(" %-*s ", labelWidth, c.codeLabel(in.address, style)))
+		line.Add(Faint.Textf(" %-*s ", labelWidth, c.codeLabel(in.Address, style)))
 		if style.raw {
-			line.Add(Faint.Textf("% -24x ", in.bytes))
+			line.Add(Faint.Textf("% -24x ", in.Bytes))
 		}
-		line.Add(highlightInstruction(in.text)...)
-		if in.branch.Known {
-			line.Add(Faint.Text("  → " + strings.Trim(c.codeLabel(in.branch.Value, c.branchStyle(in, style)), ":")))
+		line.Add(highlightInstruction(in.Text)...)
+		if in.Target.Known {
+			line.Add(Faint.Text("  → " + strings.Trim(c.codeLabel(in.Target.Value, c.branchStyle(in, style)), ":")))
 		}
 		c.Line(line)
-		result[i] = instructionJSON{in.address, hex.EncodeToString(in.bytes), in.text, placeOf(place), line.Marks&Current != 0, line.Marks&Guilty != 0}
+		result[i] = instructionJSON{in.Address, hex.EncodeToString(in.Bytes), in.Text, placeOf(place), line.Marks&Current != 0, line.Marks&Guilty != 0}
 	}
 	c.Result = result
 	return nil
 }
 
 // branchStyle names the function of a branch's target if it is another.
-func (v View) branchStyle(in instruction, style codeStyle) codeStyle {
-	if v.Symbols.FunctionAt(in.branch.Value) != v.Symbols.FunctionAt(in.address) {
+func (v View) branchStyle(in machine.Instruction, style codeStyle) codeStyle {
+	if v.Symbols.FunctionAt(in.Target.Value) != v.Symbols.FunctionAt(in.Address) {
 		return codeStyle{named: true}
 	}
 	return style
@@ -212,7 +225,7 @@ func (v View) sourceHeading(place symbols.Place) Line {
 
 // examineCode is x/i. It returns the address after the last instruction.
 func (c *Call) examineCode(ctx context.Context, at examinePosition) (wave.Address, error) {
-	list, err := c.instructions(ctx, wave.RangeOf(at.address, uint64(min(at.count*isa.MaxSize, maxCode))))
+	list, err := c.instructions(ctx, wave.RangeOf(at.address, uint64(min(at.count*machine.MaxInstruction, maxCode))))
 	if len(list) >= at.count {
 		list, err = list[:at.count], nil
 	}
@@ -220,5 +233,5 @@ func (c *Call) examineCode(ctx context.Context, at examinePosition) (wave.Addres
 		return at.address, err
 	}
 	last := list[len(list)-1]
-	return last.address + wave.Address(len(last.bytes)), errors.Join(c.printCode(ctx, list, codeStyle{noSource: true, named: true}), err)
+	return last.Address + wave.Address(len(last.Bytes)), errors.Join(c.printCode(ctx, list, codeStyle{noSource: true, named: true}), err)
 }

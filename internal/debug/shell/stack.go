@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpudbg/internal/debuginfo/eval"
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/internal/diagnose"
@@ -38,7 +39,7 @@ type frameJSON struct {
 	placeJSON
 	PC      wave.Address   `json:"pc"`
 	Inlined bool           `json:"inlined"`
-	FoundBy unwind.Method  `json:"found_by"`
+	FoundBy machine.Method `json:"found_by"`
 	Locals  []variableJSON `json:"locals,omitempty"`
 }
 
@@ -221,12 +222,12 @@ func infoFrame(_ context.Context, c *Call) error {
 	if frame.File != "" {
 		field("source", Path.Textf("%s:%d", frame.File, frame.Line))
 	}
-	field("found by", Plain.Text(map[unwind.Method]string{
-		unwind.Stopped:      "the saved PC",
-		unwind.Inlined:      "debug info on inlined calls",
-		unwind.CFI:          "call frame information",
-		unwind.CodeAnalysis: "following the return address through the callee's code",
-		unwind.Recorded:     "the dump's own list of calls",
+	field("found by", Plain.Text(map[machine.Method]string{
+		machine.Stopped:      "the saved PC",
+		machine.Inlined:      "debug info on inlined calls",
+		machine.CFI:          "call frame information",
+		machine.CodeAnalysis: "following the return address through the callee's code",
+		machine.Recorded:     "the dump's own list of calls",
 	}[frame.Method]))
 	c.Result = describeFrame(c.Frame, frame)
 	return nil

@@ -89,6 +89,8 @@ type View struct {
 	Lane, Frame int
 	// Breakpoints are marked in listings. Replace the slice; do not change it.
 	Breakpoints []wave.Address
+	// ExternalText has code listed by the vendor's tool.
+	ExternalText bool
 
 	// waveID outlives the snapshot.
 	waveID wave.ID
@@ -97,7 +99,7 @@ type View struct {
 // Terms returns the words of the GPU's vendor.
 func (v View) Terms() wave.Terms {
 	if v.Target == nil {
-		return wave.AMD.Terms()
+		return wave.Vendor("").Terms()
 	}
 	return v.Snapshot.Vendor.Terms()
 }

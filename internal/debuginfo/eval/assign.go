@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"gpudbg/internal/amd/isa"
 	"gpudbg/internal/debuginfo/location"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
@@ -116,7 +115,7 @@ func (v Value) pieces() []piece {
 		for try := min(size, 8); at.Kind == location.Composite && try > 0; try-- {
 			at, size = where.Plus(done).Narrow(try), try
 		}
-		p, ok := v.from.pieceAt(at, size)
+		p, ok := v.from.pieceAt(v.state, at, size)
 		if !ok {
 			return nil
 		}
@@ -126,7 +125,7 @@ func (v Value) pieces() []piece {
 }
 
 // pieceAt returns the first of size bytes at a location that lie together.
-func (e *evaluator) pieceAt(at location.Location, size uint64) (piece, bool) {
+func (e *evaluator) pieceAt(state location.State, at location.Location, size uint64) (piece, bool) {
 	if at.Kind == location.Memory && at.Bit == 0 {
 		space, addr := at.Space, wave.Address(at.Offset)
 		if space == wave.Generic {
@@ -136,12 +135,15 @@ func (e *evaluator) pieceAt(at location.Location, size uint64) (piece, bool) {
 		}
 		return piece{Location{Space: space, Address: addr, Lane: e.Lane}, size}, true
 	}
-	reg, words := at.Register.Hardware()
-	if at.Kind != location.InRegister || at.AtEntry || at.Bit != 0 || at.Offset >= 4*uint64(words) || !reg.IsVector() && reg >= isa.VCCLo {
+	if at.Kind != location.InRegister || at.AtEntry || at.Bit != 0 {
 		return piece{}, false
 	}
-	p := piece{Location{Register: reg.String(), Offset: int(at.Offset % 4), Lane: e.Lane}, min(size, 4-at.Offset%4)}
-	if reg.IsVector() {
+	shape := state.Shape(at.Register)
+	if at.Offset >= shape.Size || shape.Name == "" {
+		return piece{}, false
+	}
+	p := piece{Location{Register: shape.Name, Offset: int(at.Offset % 4), Lane: e.Lane}, min(size, 4-at.Offset%4)}
+	if shape.PerLane {
 		p.Lane = int(at.Offset / 4)
 	}
 	return p, true

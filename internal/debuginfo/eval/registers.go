@@ -5,12 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"gpudbg/internal/amd/isa"
 	"gpudbg/internal/debuginfo/location"
 	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/vendors"
 	"gpudbg/wave"
 )
 
@@ -68,16 +67,12 @@ func (e *evaluator) read(r *wave.Register, lane int) (uint64, error) {
 		}
 		return n, nil
 	}
-	first, numbered := map[byte]isa.Reg{'s': isa.S0, 'v': isa.V0, 'a': isa.A0}[r.Name[0]]
-	number, err := strconv.ParseUint(r.Name[1:], 10, 8)
-	if !numbered || err != nil {
-		return 0, fmt.Errorf("$%s is known only in the innermost frame", r.Name)
-	}
-	n, err := e.Frame.Register(first+isa.Reg(number), lane)
+	state, err := e.Frame.State()
 	if err != nil {
 		return 0, fmt.Errorf("$%s: %w", r.Name, err)
 	}
-	return uint64(n), nil
+	n, err := state.Register(r.Name, lane)
+	return uint64(n), err
 }
 
 // registerValue joins registers, the lowest first.
@@ -139,16 +134,8 @@ func (e *evaluator) programCounter() (Value, error) {
 	if e.inCaller() {
 		return fromBits(t, uint64(e.Frame.PC)), nil
 	}
-	if e.Table.Snapshot().Vendor == wave.NVIDIA {
-		lanes, err := e.Wave.Lanes()
-		if err != nil {
-			return Value{}, err
-		}
-		for _, lane := range lanes {
-			if lane.Number == e.Lane {
-				pc = lane.PC
-			}
-		}
+	if own, ok := vendors.Of(e.Table.Snapshot()).LanePC(e.Wave, e.Lane); ok {
+		pc = own
 	}
 	v := fromBits(t, uint64(pc))
 	v.state, v.from = namedRegisters{memory{e}, []string{"pc"}, 8, e.Lane}, e

@@ -207,6 +207,8 @@ func (m memory) ReadMemory(p []byte, space wave.Space, addr wave.Address) (err e
 	return err
 }
 
+func (memory) Shape(location.Register) location.Shape { return location.Shape{} }
+
 func (memory) Word(location.Register, int, bool) (uint32, error) { return 0, location.ErrOptimisedOut }
 
 func (e *evaluator) inMemory(t *symbols.Type, space wave.Space, addr wave.Address) Value {

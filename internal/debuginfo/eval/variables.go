@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"gpudbg/internal/amd/isa"
 	"gpudbg/internal/debuginfo/location"
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/wave"
@@ -221,75 +221,31 @@ func (e *evaluator) locateVariable(frame *unwind.Frame, variable symbols.Variabl
 		return v, nil
 	case len(variable.Location.Code) == 0:
 		return v, location.ErrOptimisedOut
-	case e.Table.Snapshot().Vendor != wave.AMD:
-		return e.cubinVariable(frame, variable)
-	case !global && !variable.Listed && frame.Code != nil && frame.StatePC() < frame.Code.Body():
-		return v, errors.New("not set up until the function's prologue has run")
 	}
-	context, err := frame.Context(e.Lane)
+	role := machine.Local
+	if global {
+		role = machine.Global
+	} else if variable.Parameter && !frame.Inlined && kernelOf(frame) == nil {
+		role = machine.Passed
+	}
+	state, err := frame.State()
 	if err != nil {
 		return v, err
 	}
-	context.PerLane, context.State = true, laneState{context.State, e}
-	context.FrameBase = func() (location.Location, error) { return frameBase(frame, *context, variable.FrameBase) }
-	if v.where, err = context.Evaluate(variable.Location); err != nil {
+	home, err := state.Locate(variable, role, e.Lane)
+	if err != nil {
 		return v, err
 	}
-	inRegisters := uses(v.where, func(isa.Reg) bool { return true })
-	computed := uses(v.where, func(r isa.Reg) bool { return !frame.History(r).Passed })
-	isPassed := variable.Parameter && !frame.Inlined && kernelOf(frame) == nil
-	if inRegisters && (computed || !isPassed) {
+	if v.where, v.state = home.Location, home.State; v.state == nil {
+		v.state = memory{e}
+	}
+	if home.Doubtful {
 		v.Note = OptimisedNote
 	}
-	switch {
-	case isPassed && computed:
-		return v, errors.New("the register that debug info names has been written since the call")
-	case e.Wave.Reasons().Has(wave.StopMemoryViolation|wave.StopAddressError) && uses(v.where, func(r isa.Reg) bool { return frame.History(r).Loading }):
-		return v, errors.New("it was being loaded when the wave faulted")
-	case inRegisters && variable.Left && !variable.Listed:
-		return v, errors.New("the wave has left its scope, so its register may have been reused")
-	case v.Type.Kind == symbols.Bool && uses(v.where, func(r isa.Reg) bool { return !r.IsVector() }):
-		return v, errors.New("it is in a scalar register, and debug info does not say whether as a mask of lanes")
-	case inRegisters && !frame.IsInnermost():
+	if home.InRegisters && !frame.IsInnermost() {
 		v.readOnly = errSavedRegister
 	}
-	v.state = context.State
 	return v.part(v.Type, 0), nil
-}
-
-// uses reports whether any part of a location is in such a register.
-func uses(l location.Location, such func(isa.Reg) bool) bool {
-	if reg, _ := l.Register.Hardware(); l.Kind == location.InRegister {
-		return such(reg)
-	}
-	return slices.ContainsFunc(l.Parts, func(p location.Part) bool { return uses(p.Location, such) })
-}
-
-// laneState refuses an inactive lane's vector registers: that lane is elsewhere
-// in the function, where the compiler may use them for something else.
-type laneState struct {
-	location.State
-	e *evaluator
-}
-
-func (s laneState) Word(r location.Register, index int, atEntry bool) (uint32, error) {
-	if reg, _ := r.Hardware(); reg.IsVector() && index == s.e.Lane && !s.e.Wave.Exec.Has(index) {
-		return 0, errors.New("the lane is inactive here, so its register may hold something else")
-	}
-	return s.State.Word(r, index, atEntry)
-}
-
-func frameBase(frame *unwind.Frame, context location.Context, expression symbols.Expression) (location.Location, error) {
-	if len(expression.Code) == 0 && frame.Code != nil && frame.Code.IsKernel {
-		return location.At(wave.PrivateLane, 0), nil // a kernel's frame is the first
-	}
-	context.FrameBase = nil
-	base, err := context.Evaluate(expression)
-	if reg, words := base.Register.Hardware(); err == nil && base.Kind == location.InRegister && words == 1 {
-		address, err := frame.Base(reg)
-		return location.At(wave.PrivateLane, address), err
-	}
-	return base, err
 }
 
 var dim3Type = symbols.StructOf("dim3",

@@ -142,7 +142,7 @@ func (m *machine) read(l Location, size uint64) uint64 {
 
 func (m *machine) register(number uint64) Location {
 	l := Location{Kind: InRegister, Register: Register(number)}
-	if reg, _ := l.Register.Hardware(); reg.IsVector() && m.perLane {
+	if m.perLane && m.State.Shape(l.Register).PerLane {
 		word := Part{l.Plus(4 * uint64(m.Lane)), 32}
 		return Location{Kind: Composite, Parts: []Part{word}}
 	}
@@ -150,7 +150,7 @@ func (m *machine) register(number uint64) Location {
 }
 
 func (m *machine) registerValue(number uint64) uint64 {
-	if size := Register(number).size(); size == 8 {
+	if size := m.State.Shape(Register(number)).Size; size == 8 {
 		return m.read(m.register(number), size)
 	}
 	return m.read(m.register(number), 4)

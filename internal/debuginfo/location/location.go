@@ -2,14 +2,13 @@
 // "DWARF Extensions For Heterogeneous Debugging", in which a location is a value
 // on the stack and can lie in any address space or in part of a register.
 //
-// It knows AMD's register numbers, but no frame, type or debug section.
+// It knows no register, frame, type or debug section.
 package location
 
 import (
 	"errors"
 	"fmt"
 
-	"gpudbg/internal/amd/isa"
 	"gpudbg/wave"
 )
 
@@ -90,51 +89,19 @@ func (l Location) Narrow(size uint64) Location {
 // Register is a DWARF register number.
 type Register uint64
 
-// The registers that have a meaning of their own.
-const (
-	Exec32 Register = 1
-	PC     Register = 16
-	Exec64 Register = 17
-)
-
-// registerFiles is from "Register Identifier" in LLVM's AMDGPUUsage. Vector
-// registers are numbered twice, once for each wave size.
-var registerFiles = []struct {
-	first        Register
-	count        int
-	reg          isa.Reg
-	words, lanes int
-}{
-	{Exec32, 1, isa.ExecLo, 1, 32}, {Exec64, 1, isa.ExecLo, 2, 64},
-	{512, 1, isa.VCCLo, 1, 32}, {768, 1, isa.VCCLo, 2, 64},
-	{32, 64, isa.S0, 1, 0}, {1088, 42, isa.S0 + 64, 1, 0},
-	{1536, 256, isa.V0, 32, 32}, {2048, 256, isa.A0, 32, 32},
-	{2560, 256, isa.V0, 64, 64}, {3072, 256, isa.A0, 64, 64},
-}
-
-// Hardware returns the register, and its size in 32-bit words: a vector register
-// has one for each lane. The size is 0 for PC and for an unknown number.
-func (r Register) Hardware() (reg isa.Reg, words int) {
-	for _, file := range registerFiles {
-		if n := r - file.first; n < Register(file.count) {
-			return file.reg + isa.Reg(n), file.words
-		}
-	}
-	return 0, 0
-}
-
-// Number returns the DWARF number of a register in a wave of that many lanes.
-func Number(reg isa.Reg, lanes int) (Register, bool) {
-	for _, file := range registerFiles {
-		if n := reg - file.reg; int(n) < file.count && (file.lanes == 0 || file.lanes == lanes) {
-			return file.first + Register(n), true
-		}
-	}
-	return 0, false
+// Shape is what a vendor says of a DWARF register.
+type Shape struct {
+	// Size is in bytes, and 0 for a number that is unknown.
+	Size uint64
+	// PerLane is true if it has a 32-bit word for each lane.
+	PerLane bool
+	// Name is set for a register that may be assigned to.
+	Name string
 }
 
 // State is the registers and memory of one frame, as one lane sees them.
 type State interface {
+	Shape(r Register) Shape
 	// Word returns 32 bits of a register; of a vector register, those of lane index.
 	Word(r Register, index int, atEntry bool) (uint32, error)
 	ReadMemory(p []byte, space wave.Space, addr wave.Address) error
@@ -162,7 +129,7 @@ func (l Location) Read(state State, p []byte) error {
 }
 
 func (l Location) readRegister(state State, p []byte) (err error) {
-	size := l.Register.size()
+	size := state.Shape(l.Register).Size
 	if size == 0 {
 		return fmt.Errorf("DWARF register %d is unknown", l.Register)
 	}
@@ -180,14 +147,6 @@ func (l Location) readRegister(state State, p []byte) (err error) {
 		p[i] = byte(word >> (8 * (at % 4)))
 	}
 	return nil
-}
-
-func (r Register) size() uint64 {
-	if r == PC {
-		return 8
-	}
-	_, words := r.Hardware()
-	return 4 * uint64(words)
 }
 
 // readBits ors count bits into p, from bit to on.

@@ -13,11 +13,26 @@ import (
 // pattern is a frame in which each word tells where it came from.
 type pattern struct{}
 
+const exec64 = 17
+
+// Shape is that of AMD's registers in a wave of 64 lanes.
+func (pattern) Shape(r Register) Shape {
+	switch {
+	case r == 16 || r == exec64:
+		return Shape{Size: 8}
+	case 32 <= r && r < 96:
+		return Shape{Size: 4}
+	case 2560 <= r && r < 2816:
+		return Shape{Size: 256, PerLane: true}
+	}
+	return Shape{}
+}
+
 func (pattern) Word(r Register, index int, atEntry bool) (uint32, error) {
 	switch {
 	case r == 65: // s33
 		return 0x400, nil
-	case r == Exec64 && atEntry:
+	case r == exec64 && atEntry:
 		return 0b01, nil
 	}
 	return uint32(r)<<8 | uint32(index), nil

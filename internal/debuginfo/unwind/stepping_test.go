@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/internal/dev/testenv"
@@ -16,7 +17,7 @@ import (
 
 func callers(trace unwind.Trace) (pcs []wave.Address) {
 	for _, f := range trace.Frames {
-		if f.Method != unwind.Stopped && f.Method != unwind.Inlined {
+		if f.Method != machine.Stopped && f.Method != machine.Inlined {
 			pcs = append(pcs, f.PC)
 		}
 	}
@@ -25,7 +26,7 @@ func callers(trace unwind.Trace) (pcs []wave.Address) {
 
 // checkEveryStep unwinds before each instruction that the wave executes, and compares with the calls
 // that it made. A share of the stacks may end early, if they say so; none may be wrong.
-func checkEveryStep(t *testing.T, run *testwave.Run, method unwind.Method, mayEndEarly float64) {
+func checkEveryStep(t *testing.T, run *testwave.Run, method machine.Method, mayEndEarly float64) {
 	table := symbols.New(run.Snapshot, symbols.Options{})
 	steps, deepest, failures, short := 0, 0, 0, 0
 	for more := true; more && failures < 5; more = run.Step() {
@@ -37,7 +38,7 @@ func checkEveryStep(t *testing.T, run *testwave.Run, method unwind.Method, mayEn
 		} else if !slices.Equal(got, want) || trace.Truncated != "" {
 			t.Errorf("at %s: got %v (%s), want %v", table.Label(run.Wave.PC), got, trace.Truncated, want)
 			failures++
-		} else if last := trace.Frames[len(trace.Frames)-1]; len(want) > 0 && last.Method != method && last.Method != unwind.Inlined {
+		} else if last := trace.Frames[len(trace.Frames)-1]; len(want) > 0 && last.Method != method && last.Method != machine.Inlined {
 			t.Fatalf("at %s: found by %s, want %s", table.Label(run.Wave.PC), last.Method, method)
 		}
 		steps, deepest = steps+1, max(deepest, len(want))
@@ -70,14 +71,14 @@ func TestEveryInstruction(t *testing.T) {
 			if strings.Contains(build, "spill-sgpr-to-vgpr=0") {
 				mayEndEarly = 0.1
 			}
-			checkEveryStep(t, testwave.Start(t, object, arch, "calls"), unwind.CodeAnalysis, mayEndEarly)
+			checkEveryStep(t, testwave.Start(t, object, arch, "calls"), machine.CodeAnalysis, mayEndEarly)
 		})
 	}
 }
 
 func TestCallFrameInformation(t *testing.T) {
 	object := testwave.Compile(t, "testdata/cfi.s", "gfx942")
-	checkEveryStep(t, testwave.Start(t, object, "gfx942", "calls"), unwind.CFI, 0)
+	checkEveryStep(t, testwave.Start(t, object, "gfx942", "calls"), machine.CFI, 0)
 }
 
 // runTo stops a wave on entering a function.

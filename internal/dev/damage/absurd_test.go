@@ -203,7 +203,7 @@ func TestURIsThatNameNoCodeObject(t *testing.T) {
 	testcore.Check(t, os.Mkdir(filepath.Join(dir, "folder"), 0o700))
 	testcore.Check(t, os.WriteFile(filepath.Join(dir, "huge"), append([]byte(elf.ELFMAG+"\x02\x01\x01"), append(make([]byte, 11), byte(elf.EM_AMDGPU))...), 0o600))
 	testcore.Check(t, os.Truncate(filepath.Join(dir, "huge"), 64<<30))
-	testcore.Check(t, os.WriteFile(filepath.Join(dir, "bomb"), bomb(nil, 64<<30, 31), 0o600))
+	testcore.Check(t, os.WriteFile(filepath.Join(dir, "bomb"), bomb(nil, 64<<30, 27), 0o600))
 	for name, want := range map[string]string{"pipe": "is a pipe", "device": "is a device", "folder": "is a folder", "huge": "over the limit", "bomb": "not the build"} {
 		t.Run(name, func(t *testing.T) {
 			f := forge(1, 1).withCodeObjects(1, fmt.Sprintf("file://%s/%s", dir, name))

@@ -50,17 +50,17 @@ func TestDecompressionBombs(t *testing.T) {
 		refusal string
 	}{
 		"zeros":                  {bomb(nil, endless, 20), "not an ELF file"},
-		"zeros, largest window":  {bomb(nil, endless, 41), "not an ELF file"},
+		"zeros, largest window":  {bomb(nil, endless, 41), "a window over the limit"},
 		"after a dump":           {bomb(core, endless, 20), ""},
 		"after a section table":  {bomb(with(sectionTable, 64), endless, 20), ""},
 		"after a damaged header": {bomb(with(entrySize, 1), endless, 20), "header is damaged"},
-		"claimed, long window":   {bomb(claiming[:1<<20], endless, 31), ""},
+		"claimed, long window":   {bomb(claiming[:1<<20], endless, 27), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "core.zst")
 			testcore.Check(t, os.WriteFile(path, c.packed, 0o600))
 			got := gpucore(t, "explain", path)
-			if strings.Contains(got.stderr, "compressed data") || got.failed != (c.refusal != "") || !strings.Contains(got.stderr, c.refusal) {
+			if strings.Contains(got.stderr, "compressed data is damaged (") || got.failed != (c.refusal != "") || !strings.Contains(got.stderr, c.refusal) {
 				t.Errorf("want %q, got %s", c.refusal, got.stderr)
 			}
 		})

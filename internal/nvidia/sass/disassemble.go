@@ -10,19 +10,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/wave"
 )
-
-// Line is one instruction as text.
-type Line struct {
-	Address wave.Address
-	Bytes   []byte
-	Text    string
-	// Target is where a branch or call leads, if that is fixed.
-	Target wave.Optional[wave.Address]
-}
 
 var archName = regexp.MustCompile(`^sm_(\d{2,3})[a-z]?$`)
 
@@ -43,18 +34,16 @@ const (
 	NewestVersion = 121
 )
 
-// Disassemble lists the code at start, in the words of NVIDIA's nvdisasm if that
-// is installed. Otherwise only accesses and branches have their operands.
-func Disassemble(ctx context.Context, version int, start wave.Address, code []byte) []Line {
+// Disassemble lists the code at start, in which only accesses and branches have their operands.
+func Disassemble(version int, start wave.Address, code []byte) []machine.Instruction {
 	decoded := NewCode(start, code, version)
-	full := nvdisasm(ctx, version, start, code[:len(code)/Size*Size])
-	lines := make([]Line, len(decoded.instructions))
+	lines := make([]machine.Instruction, len(decoded.instructions))
 	for i, in := range decoded.instructions {
-		line := Line{Address: decoded.address(step(i)), Bytes: code[i*Size:][:Size]}
+		line := machine.Instruction{Address: decoded.address(step(i)), Bytes: code[i*Size:][:Size]}
 		if in.class() == branch || in.callsDirectly() {
 			line.Target = wave.Known(in.target(line.Address))
 		}
-		line.Text = cmp.Or(full[line.Address], in.outline(version, line.Target))
+		line.Text = in.outline(version, line.Target)
 		lines[i] = line
 	}
 	return lines
@@ -78,43 +67,36 @@ func (in Instruction) outline(version int, target wave.Optional[wave.Address]) s
 
 var listedLine = regexp.MustCompile(`(?m)^\s*/\*([0-9a-f]+)\*/\s+(.*?)\s*;`)
 
-// nvdisasm returns the text at each address, or nothing if the tool is missing or refuses the code.
-func nvdisasm(ctx context.Context, version int, start wave.Address, code []byte) map[wave.Address]string {
-	tool := findNvdisasm()
-	if tool == "" || len(code) == 0 {
-		return nil
+// Reword puts a listing of code in the words of NVIDIA's nvdisasm.
+func Reword(ctx context.Context, version int, lines []machine.Instruction, code []byte) error {
+	tool, err := exec.LookPath("nvdisasm")
+	if err != nil {
+		tool = filepath.Join(cmp.Or(os.Getenv("CUDA_HOME"), "/usr/local/cuda"), "bin", "nvdisasm")
 	}
 	input, err := os.CreateTemp("", "gpucore-*.sass")
 	if err != nil {
-		return nil
+		return err
 	}
 	defer os.Remove(input.Name())
 	defer input.Close()
-	if _, err := input.Write(code); err != nil {
-		return nil
+	if _, err := input.Write(code[:len(lines)*Size]); err != nil {
+		return err
 	}
 	// The "a" form of an instruction set has all of that GPU's instructions.
 	arch := fmt.Sprint("SM", version)
 	if version >= 90 {
 		arch += "a"
 	}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	output, _ := exec.CommandContext(ctx, tool, "--binary", arch, "--base-address", start.String(), input.Name()).Output()
-	texts := map[wave.Address]string{}
+	start := lines[0].Address
+	output, err := exec.CommandContext(ctx, tool, "--binary", arch, "--base-address", start.String(), input.Name()).Output()
+	if err != nil {
+		return cmp.Or(ctx.Err(), fmt.Errorf("nvdisasm, from PATH or $CUDA_HOME/bin: %w", err))
+	}
 	for _, m := range listedLine.FindAllStringSubmatch(string(output), -1) {
-		if address, err := strconv.ParseUint(m[1], 16, 64); err == nil {
-			texts[wave.Address(address)] = strings.Join(strings.Fields(m[2]), " ")
+		address, _ := strconv.ParseUint(m[1], 16, 64)
+		if i := (address - uint64(start)) / Size; i < uint64(len(lines)) {
+			lines[i].Text = strings.Join(strings.Fields(m[2]), " ")
 		}
 	}
-	return texts
-}
-
-func findNvdisasm() string {
-	for _, name := range []string{"nvdisasm", filepath.Join(cmp.Or(os.Getenv("CUDA_HOME"), "/usr/local/cuda"), "bin", "nvdisasm")} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	return ""
+	return nil
 }

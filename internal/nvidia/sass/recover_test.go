@@ -1,7 +1,6 @@
 package sass
 
 import (
-	"context"
 	"encoding/binary"
 	"os/exec"
 	"testing"
@@ -80,21 +79,24 @@ func TestPollingIsToldFromProgress(t *testing.T) {
 }
 
 func TestDisassemble(t *testing.T) {
+	code := assemble(loadOverAddress, skipOne, zeroIndex, exit)
+	lines := Disassemble(90, 0x1000, code)
 	check := func(t *testing.T, want ...string) {
-		for i, line := range Disassemble(context.Background(), 90, 0x1000, assemble(loadOverAddress, skipOne, zeroIndex, exit)) {
+		for i, line := range lines {
 			if line.Text != want[i] {
 				t.Errorf("%v: %q, want %q", line.Address, line.Text, want[i])
 			}
 		}
 	}
 	t.Run("alone", func(t *testing.T) {
-		t.Setenv("PATH", "")
-		t.Setenv("CUDA_HOME", t.TempDir())
 		check(t, "LDG R2, [R2.64]", "@P0 BRA 0x1030", "MOV …", "EXIT")
 	})
 	t.Run("nvdisasm", func(t *testing.T) {
 		if _, err := exec.LookPath("nvdisasm"); err != nil {
 			t.Skip("nvdisasm is not on PATH")
+		}
+		if err := Reword(t.Context(), 90, lines, code); err != nil {
+			t.Fatal(err)
 		}
 		check(t, "LDG.E R2, desc[UR4][R2.64]", "@P0 BRA 0x1030", "MOV R5, RZ", "EXIT")
 	})

@@ -77,7 +77,7 @@ func Prepare(img *coredump.Image, options Options) (*Plan, error) {
 // PrepareDump diagnoses a dump, and chooses what to keep. Facts from outside, such
 // as the fault's page, go in the dump's Origin beforehand.
 func PrepareDump(dump *coredump.Dump, options Options) (*Plan, error) {
-	source := vendors.Format(dump)
+	source := vendors.Of(dump.Snapshot).Source(dump)
 	memory := source.Memory()
 	seen := &recorder{Memory: memory}
 	snapshot, err := source.DecodeThrough(seen)

@@ -68,7 +68,7 @@ func spool(packed *countingReader, options Options) (*File, error) {
 	}
 	file := &File{File: scratch}
 	if err = file.fill(r, make([]byte, 1<<20), options); err == nil && file.Size == 0 && file.Damage != nil {
-		err = fmt.Errorf("the compressed data is damaged: %w", file.Damage)
+		err = fmt.Errorf("the compressed data is damaged or cannot be read: %w", file.Damage)
 	}
 	if err != nil {
 		scratch.Close()

@@ -1,10 +1,11 @@
-package unwind
+package frames
 
 import (
 	"errors"
 	"fmt"
 
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
@@ -53,11 +54,11 @@ func (a *activation) caller() (*activation, error) {
 	if _, err := a.target(); err != nil {
 		return nil, fmt.Errorf("calls cannot be followed: %w", err)
 	}
-	method, addresses := CFI, []wave.Address(nil)
+	method, addresses := machine.CFI, []wave.Address(nil)
 	if address, ok := a.returnByCFI(); ok && a.callBefore(address) != nil {
 		addresses = append(addresses, address)
 	} else {
-		method = CodeAnalysis
+		method = machine.CodeAnalysis
 		lows, highs := a.entryByCode(word{reg: returnLow}), a.entryByCode(word{reg: returnHigh})
 		if len(lows) == 0 || len(highs) == 0 {
 			return nil, a.whyLost()

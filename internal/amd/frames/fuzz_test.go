@@ -1,4 +1,4 @@
-package unwind
+package frames
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package unwind
+package frames
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
@@ -29,7 +30,7 @@ type activation struct {
 	function *symbols.Function
 	// pc is where it goes on, and at the instruction that its registers are before: for a caller, the call.
 	pc, at wave.Address
-	method Method
+	method machine.Method
 
 	analysed bool
 	routine  *routine

@@ -1,4 +1,4 @@
-package unwind
+package frames
 
 import (
 	"errors"
@@ -90,7 +90,7 @@ func (a *activation) entryByCFI(w word) candidates {
 	if reg == isa.ExecHi {
 		reg, index = isa.ExecLo, 1
 	}
-	number, ok := location.Number(reg, a.wave.LaneCount)
+	number, ok := dwarfNumber(reg, a.wave.LaneCount)
 	if !ok {
 		return nil
 	}
