@@ -26,7 +26,7 @@ Commands also come from --ex, -x and piped input, in that order.`,
 		Example: "  gpucore inspect gpucore.1234 core\n  gpucore inspect --batch --ex bt --ex 'print -lanes index[i]' crash.core",
 		Args:    func(cmd *cobra.Command, args []string) error { return oneDump(cmd, slices.Concat(cores, args)) },
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return source.with(cmd, slices.Concat(cores, args), func(session *shell.Session) error {
+			return source.with(cmd, slices.Concat(cores, args), func(session *shell.Shell) error {
 				return session.Run(cmd.Context(), flags, shell.Stdio{In: cmd.InOrStdin(), Out: cmd.OutOrStdout(), Err: cmd.ErrOrStderr()})
 			})
 		},
@@ -49,7 +49,7 @@ func (f *sessionFlags) addTo(cmd *cobra.Command) {
 }
 
 // with opens a session on a dump for as long as use runs.
-func (f *sessionFlags) with(cmd *cobra.Command, paths []string, use func(*shell.Session) error) error {
+func (f *sessionFlags) with(cmd *cobra.Command, paths []string, use func(*shell.Shell) error) error {
 	dump, table, err := f.dumps.open(cmd, paths)
 	if err != nil {
 		return err

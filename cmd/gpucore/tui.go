@@ -28,7 +28,7 @@ overrides that, and NO_COLOR turns them off.`,
 			if err := options.Check(); err != nil {
 				return err
 			}
-			return source.with(cmd, args, func(session *shell.Session) error { return screen.Run(cmd.Context(), session, options) })
+			return source.with(cmd, args, func(session *shell.Shell) error { return screen.Run(cmd.Context(), session, options) })
 		},
 	}
 	source.addTo(cmd)

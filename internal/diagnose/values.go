@@ -68,3 +68,6 @@ func (l *Literal) UnmarshalJSON(data []byte) error {
 func (l Literal) String() string { return strings.Trim(string(l), `"`) }
 
 func addressLiteral(a wave.Address) Literal { return Literal(`"` + a.String() + `"`) }
+
+// PlaceOf returns a place as JSON has it.
+func PlaceOf(p symbols.Place) Place { return placeOf(p) }

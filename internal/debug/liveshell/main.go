@@ -1,3 +1,4 @@
+// Package liveshell puts the prompt or the TUI on a live process: it owns the standard streams and signals.
 package liveshell
 
 import (
@@ -15,6 +16,7 @@ import (
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debug/screen"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/host/procfs"
@@ -64,16 +66,16 @@ func Main(ctx context.Context, name string, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	l := New(name, debugger, options.Argv)
+	l := shell.New(name, session.New(debugger, options.Argv))
 	defer func() { err = errors.Join(err, l.Close()) }()
 	if l.Title = strings.Join(options.Argv, " "); options.PID != 0 {
 		l.Title = fmt.Sprintf("process %d", options.PID)
-		if err := l.Attach(options.PID); err != nil {
+		if _, err := l.Attach(options.PID); err != nil {
 			return err
 		}
 	}
 	if options.TUI {
-		return screen.Run(ctx, l.Session, display)
+		return screen.Run(ctx, l, display)
 	}
 	return l.Run(ctx, options.Shell, shell.Stdio{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 	"gpudbg/internal/diagnose"
 	"gpudbg/wave"
@@ -14,12 +15,12 @@ import (
 // banner is the verdict at the top of the screen.
 type banner struct {
 	contents
-	loader loader[*shell.Target]
+	loader loader[*session.Target]
 }
 
 type contents struct {
-	target *shell.Target
-	census *shell.Census
+	target *session.Target
+	census *session.Census
 	// facts go in the title bar.
 	facts string
 	// badge names the kind of trouble, and alarm is true if it is a fault.
@@ -41,7 +42,7 @@ func (b *banner) sync(m *model) {
 	})
 }
 
-func describe(v shell.View, live bool, absent string) contents {
+func describe(v session.View, live bool, absent string) contents {
 	if v.Target == nil {
 		return contents{badge: "no process", summary: []shell.Span{shell.Plain.Text(absent)}}
 	}
@@ -56,7 +57,7 @@ func describe(v shell.View, live bool, absent string) contents {
 	}
 	c.facts += " · " + terminal.Count(len(v.Snapshot.Waves), v.Terms().Wave)
 
-	if live && c.census.Counts[shell.StateFaulted] == 0 {
+	if live && c.census.Counts[session.StateFaulted] == 0 {
 		c.badge, c.summary = "stopped", []shell.Span{shell.Plain.Textf("There are no %ss on the GPU.", v.Terms().Wave)}
 		if w := v.Wave; w != nil {
 			frame := v.SelectedFrame()

@@ -12,6 +12,7 @@ import (
 
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 )
 
@@ -49,7 +50,7 @@ type console struct {
 // job is work that needs the session to itself.
 type job struct {
 	name string
-	work func(ctx context.Context, view shell.View, emit func(shell.Line)) change
+	work func(ctx context.Context, view session.View, emit func(shell.Line)) change
 }
 
 // outbox carries a running command's lines to the goroutine that draws.
@@ -129,20 +130,20 @@ func (m *model) tick(output *outbox) {
 
 // execute runs a command as if it had been typed.
 func (m *model) execute(line string) {
-	session, width := m.session, max(m.width-4, 60)
-	m.enqueue(job{line, func(ctx context.Context, before shell.View, emit func(shell.Line)) change {
-		session.SetView(before)
-		session.Width = min(width, 100)
-		typed := session.Typed(line)
-		emit(shell.NewLine(shell.Faint.Text(session.Prompt()), shell.Heading.Text(typed)))
+	sh, width := m.sh, max(m.width-4, 60)
+	m.enqueue(job{line, func(ctx context.Context, before session.View, emit func(shell.Line)) change {
+		sh.View = before
+		sh.Width = min(width, 100)
+		typed := sh.Typed(line)
+		emit(shell.NewLine(shell.Faint.Text(sh.Prompt()), shell.Heading.Text(typed)))
 		var first shell.Line
-		result, err := session.Execute(ctx, typed, func(l shell.Line) {
+		result, err := sh.Execute(ctx, typed, func(l shell.Line) {
 			if emit(l); len(first.Spans) == 0 {
 				first = l
 			}
 		})
-		after, warnings, absent := session.View, session.NewWarnings(), session.Absent
-		if after.Target != nil && after.Target != before.Target && after.Census().Counts[shell.StateFaulted] > 0 {
+		after, warnings, absent := sh.View, sh.NewWarnings(), sh.Absent
+		if after.Target != nil && after.Target != before.Target && after.Census().Counts[session.StateFaulted] > 0 {
 			after.Verdict() // Moving the focus asks for it, and must not wait.
 		}
 		return func(m *model) {
@@ -160,7 +161,7 @@ func (m *model) execute(line string) {
 }
 
 // adopt takes the session's view, unless only the user has moved the focus meanwhile.
-func (m *model) adopt(before, after shell.View) {
+func (m *model) adopt(before, after session.View) {
 	m.commands++
 	if after.Target != before.Target || after.Wave != before.Wave || after.Lane != before.Lane || after.Frame != before.Frame {
 		m.view = after
@@ -266,13 +267,13 @@ func (c *console) recall(by int) {
 }
 
 func (m *model) complete() {
-	c, session := &m.console, m.session
+	c, sh := &m.console, m.sh
 	if c.busy() {
 		return
 	}
 	typed := string(c.line.text[:c.line.at])
-	m.enqueue(job{"completing", func(_ context.Context, view shell.View, _ func(shell.Line)) change {
-		head, words := session.Complete(view, typed)
+	m.enqueue(job{"completing", func(_ context.Context, view session.View, _ func(shell.Line)) change {
+		head, words := sh.Complete(view, typed)
 		return func(*model) {
 			if len(words) == 0 || string(c.line.text[:c.line.at]) != typed {
 				return
@@ -331,7 +332,7 @@ func (c *console) draw(m *model, area canvas) *tea.Cursor {
 	if c.back > 0 {
 		m.caption(area, 0, terminal.Count(c.back, "more row")+" below")
 	}
-	return c.line.draw(m, inner.window(rect{0, len(rows), inner.w, 1}), m.session.Prompt())
+	return c.line.draw(m, inner.window(rect{0, len(rows), inner.w, 1}), m.sh.Prompt())
 }
 
 func (c *console) click(m *model, row int) {

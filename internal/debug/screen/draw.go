@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 )
 
@@ -53,11 +54,11 @@ func (m *model) draw(c canvas) *tea.Cursor {
 func (m *model) drawTitle(c canvas) {
 	t := m.theme
 	c.tint(0, 0, c.w, t.bar)
-	x := c.put(0, 0, " "+m.session.Name+" ", t.badge)
+	x := c.put(0, 0, " "+m.sh.Name+" ", t.badge)
 	var focus []shell.Span
 	if w := m.view.Wave; w != nil {
 		focus = []shell.Span{
-			shell.Faint.Text(m.view.Terms().Wave + " "), shell.Heading.Textf("%d ", w.ID), shell.Plain.Text(shell.Position(w)),
+			shell.Faint.Text(m.view.Terms().Wave + " "), shell.Heading.Textf("%d ", w.ID), shell.Plain.Text(session.Position(w)),
 			shell.Faint.Text("  lane "), shell.Heading.Textf("%d ", m.view.Lane),
 		}
 		if m.view.Frame > 0 {
@@ -67,7 +68,7 @@ func (m *model) drawTitle(c canvas) {
 	right := max(c.w-shell.Width(focus...), x+1)
 	t.spans(c, right, 0, focus...)
 	facts := []shell.Span{shell.Faint.Text(" " + m.banner.facts)}
-	if title := terminal.Clean(m.session.Title); title != "" {
+	if title := terminal.Clean(m.sh.Title); title != "" {
 		// The end of a path says the most.
 		if room := right - x - shell.Width(facts...) - 4; room >= 12 {
 			if over := ansi.StringWidth(title) - room; over > 0 {
@@ -199,12 +200,12 @@ func (m *model) hints() (hints []hint, leave hint) {
 		return []hint{{"tab", "complete"}, {"↑↓", "history"}, {"pgup pgdn", "scroll"}, {"help", "commands"}}, hint{"esc", "close"}
 	}
 	hints = []hint{{"?", "help"}, {":", "prompt"}}
-	for _, command := range m.session.Commands() {
+	for _, command := range m.sh.Commands() {
 		if command.Key != "" {
 			hints = append(hints, hint{command.Key, command.Name})
 		}
 	}
-	if m.session.Lookup("break") != nil {
+	if m.sh.Lookup("break") != nil {
 		hints = append(hints, hint{"b", "break"})
 	}
 	return append(hints, hint{"e", "explain"}, hint{"tab", "pane"}, hint{"[ ]", m.view.Terms().Wave}, hint{", .", "lane"}, hint{"/", "search"},

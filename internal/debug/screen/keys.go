@@ -6,6 +6,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 	"gpudbg/wave"
 )
@@ -87,7 +88,7 @@ func (m *model) paneKey(key string) {
 	if arrow, ok := viKeys[key]; ok {
 		key = arrow
 	}
-	for _, command := range m.session.Commands() {
+	for _, command := range m.sh.Commands() {
 		if command.Key == key {
 			// Steps must not pile up behind a process that runs.
 			if !m.console.busy() {
@@ -153,7 +154,7 @@ func (m *model) nextOddWave(direction int) {
 		return
 	}
 	oddest := census.States[0]
-	for state := range shell.StateCount {
+	for state := range session.StateCount {
 		if census.Counts[state] > 0 && census.Odder(state, oddest) {
 			oddest = state
 		}

@@ -5,7 +5,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"gpudbg/internal/debug/shell"
+	"gpudbg/internal/debug/session"
 	"gpudbg/wave"
 )
 
@@ -28,7 +28,7 @@ func (m *model) background(work func(context.Context) change) {
 
 // focus is all that a pane's contents depend on.
 type focus struct {
-	target      *shell.Target
+	target      *session.Target
 	wave        *wave.Wave
 	lane, frame int
 	// commands counts those that have run: one may have set a breakpoint or changed memory.

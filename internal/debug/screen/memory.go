@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 )
 
@@ -41,17 +42,17 @@ func (p *memoryPane) show(letters, address string) {
 }
 
 func (p *memoryPane) sync(m *model, size rect) {
-	session, view, key := m.session, m.view, memoryKey{m.focus(), p.asked, size.w}
+	sh, view, key := m.sh, m.view, memoryKey{m.focus(), p.asked, size.w}
 	p.loader.need(m, key, func(ctx context.Context) change {
 		var lines []shell.Line
 		var shown memoryRequest
 		var err error
 		requests := []memoryRequest{key.memoryRequest}
 		if key.address == "" {
-			requests = pointerArguments(ctx, session, view)
+			requests = pointerArguments(ctx, sh, view)
 		}
 		for _, shown = range requests {
-			if lines, err = session.Look(ctx, view, key.width-1, fmt.Sprintf("x/%d%s %s", memoryItems, shown.letters, shown.address)); len(lines) > 0 {
+			if lines, err = sh.Look(ctx, view, key.width-1, fmt.Sprintf("x/%d%s %s", memoryItems, shown.letters, shown.address)); len(lines) > 0 {
 				break
 			}
 		}
@@ -69,9 +70,9 @@ func (p *memoryPane) sync(m *model, size rect) {
 }
 
 // pointerArguments lists what the kernel's pointers lead to, the one that the verdict blames first.
-func pointerArguments(ctx context.Context, session *shell.Session, view shell.View) []memoryRequest {
+func pointerArguments(ctx context.Context, sh *shell.Shell, view session.View) []memoryRequest {
 	var requests []memoryRequest
-	lines, _ := session.Look(ctx, view, 0, "info kernargs")
+	lines, _ := sh.Look(ctx, view, 0, "info kernargs")
 	for _, line := range lines {
 		if link, ok := strings.CutPrefix(line.Link, "x/"); ok {
 			letters, address, _ := strings.Cut(strings.TrimLeft(link, "0123456789"), " ")

@@ -8,6 +8,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
 
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 	"gpudbg/wave"
 )
@@ -32,12 +33,12 @@ var paneNames = [paneCount]string{"Waves", "Map", "Source", "Code", "Registers",
 // model is all that is on the screen.
 type model struct {
 	ctx     context.Context
-	session *shell.Session
+	sh      *shell.Shell
 	workers *workers
 	// live is true if the session can run a process.
 	live bool
 	// view is the focus. The session is given it before each command.
-	view     shell.View
+	view     session.View
 	commands int
 	// arrived is a wave that has the focus but whose frame is yet to be chosen.
 	arrived *wave.Wave
@@ -75,22 +76,22 @@ type terminalLook struct {
 	background string
 }
 
-func newModel(ctx context.Context, session *shell.Session, steps []shell.Step) *model {
-	session.Interactive = true
+func newModel(ctx context.Context, sh *shell.Shell, steps []shell.Step) *model {
+	sh.Interactive = true
 	m := &model{
-		ctx: ctx, session: session, workers: &workers{}, live: session.Lookup("continue") != nil, view: session.View,
+		ctx: ctx, sh: sh, workers: &workers{}, live: sh.Lookup("continue") != nil, view: sh.View,
 		tree: &treePane{}, source: &sourcePane{}, memory: &memoryPane{},
 		recent: []paneID{treeID, sourceID, registersID, stackID, mapID, codeID, variablesID, memoryID},
 	}
 	m.view.Frame = max(m.view.Frame, m.view.UserFrame())
 	m.panes = [...]pane{m.tree, &mapPane{}, m.source, newCodePane(), &registerPane{}, newStackPane(), newVariablePane(), m.memory}
-	m.banner.contents = describe(m.view, m.live, session.Absent)
-	m.console.history, m.console.absent = &shell.History{}, session.Absent
+	m.banner.contents = describe(m.view, m.live, sh.Absent)
+	m.console.history, m.console.absent = &shell.History{}, sh.Absent
 	m.chooseTheme()
 	if m.live {
 		m.activate(sourceID)
 	}
-	m.warn(session.NewWarnings())
+	m.warn(sh.NewWarnings())
 	for _, step := range steps {
 		if step.Script != "" {
 			step.Command = "source " + step.Script

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 	"gpudbg/internal/dev/shelltest"
 	"gpudbg/internal/diagnose"
@@ -22,8 +23,8 @@ type driver struct {
 	messages chan tea.Msg
 }
 
-func drive(ctx context.Context, session *shell.Session, width, height int) *driver {
-	d := &driver{newModel(ctx, session, nil), make(chan tea.Msg, 1024)}
+func drive(ctx context.Context, sh *shell.Shell, width, height int) *driver {
+	d := &driver{newModel(ctx, sh, nil), make(chan tea.Msg, 1024)}
 	d.send(tea.WindowSizeMsg{Width: width, Height: height})
 	d.settle()
 	return d
@@ -93,7 +94,7 @@ func (d *driver) expect(t *testing.T, parts ...string) {
 	}
 }
 
-func dump(shape shelltest.Shape) *shell.Session {
+func dump(shape shelltest.Shape) *shell.Shell {
 	return shell.Open("test", shape.Table(), diagnose.Options{})
 }
 
@@ -142,8 +143,8 @@ func TestMovingAround(t *testing.T) {
 }
 
 // liveSession can step, which changes v1, and continue, which goes on until it is interrupted.
-func liveSession() *shell.Session {
-	session, steps := shell.New("test"), uint32(0)
+func liveSession() *shell.Shell {
+	sh, steps := shell.New("test", session.New(nil, nil)), uint32(0)
 	run := func(ctx context.Context, c *shell.Call) error {
 		if steps++; c.Command.Name == "continue" {
 			<-ctx.Done()
@@ -151,8 +152,8 @@ func liveSession() *shell.Session {
 		c.SetTarget(shelltest.Shape{Waves: 8, V1: 0xabc00000 + steps}.Table())
 		return nil
 	}
-	session.Add(&shell.Command{Name: "step", Key: "s", Run: run}, &shell.Command{Name: "continue", Key: "c", Run: run})
-	return session
+	sh.Add(&shell.Command{Name: "step", Key: "s", Run: run}, &shell.Command{Name: "continue", Key: "c", Run: run})
+	return sh
 }
 
 func TestLiveKeysAndChanges(t *testing.T) {
@@ -194,12 +195,12 @@ func TestLiveKeysAndChanges(t *testing.T) {
 func TestAnyInput(t *testing.T) {
 	keys := strings.Fields("1 2 3 4 5 6 7 8 z [ ] o O , . < > u d g e / n N : ? x s b 漢 up down left right enter esc tab home end pgup pgdown backspace")
 	rapid.Check(t, func(r *rapid.T) {
-		session := liveSession()
+		sh := liveSession()
 		if waves := rapid.SampledFrom([]int{-1, 0, 1, 50}).Draw(r, "waves"); waves >= 0 {
-			session = dump(shelltest.Shape{Waves: waves, Faulted: 1, Warning: "\x1b[2J漢字"})
+			sh = dump(shelltest.Shape{Waves: waves, Faulted: 1, Warning: "\x1b[2J漢字"})
 		}
-		session.Title = "\x1b]0;漢字漢字漢字漢字漢字漢字\a"
-		d := drive(t.Context(), session, 80, 24)
+		sh.Title = "\x1b]0;漢字漢字漢字漢字漢字漢字\a"
+		d := drive(t.Context(), sh, 80, 24)
 		for range 25 {
 			x, y := rapid.IntRange(0, 180).Draw(r, "x"), rapid.IntRange(1, 46).Draw(r, "y")
 			switch rapid.IntRange(0, 9).Draw(r, "event") {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 )
 
@@ -23,9 +24,9 @@ func (m *model) showOverlay(title string, lines []shell.Line, err error) {
 }
 
 func (m *model) showVerdict() {
-	session, view, width := m.session, m.view, m.width-4
+	sh, view, width := m.sh, m.view, m.width-4
 	m.background(func(ctx context.Context) change {
-		lines, err := session.Look(ctx, view, width, "explain")
+		lines, err := sh.Look(ctx, view, width, "explain")
 		return func(m *model) { m.showOverlay("Verdict", lines, err) }
 	})
 }
@@ -39,7 +40,7 @@ func (m *model) showHelp() {
 	var taken []string
 	if m.live {
 		heading("The process")
-		for _, command := range m.session.Commands() {
+		for _, command := range m.sh.Commands() {
 			if command.Key != "" {
 				entry(command.Key, command.Name+": "+command.Summary)
 				taken = append(taken, command.Key)
@@ -60,7 +61,7 @@ func (m *model) showHelp() {
 	entry("x", "show registers or memory as hex, integers, f32, f16 or bf16")
 	heading("Marks")
 	states := shell.NewLine(shell.Plain.Text(" "))
-	for state := range shell.StateCount {
+	for state := range session.StateCount {
 		states.Add(glyph(state), shell.Plain.Textf(" %v  ", state))
 	}
 	states.Add(blamedGlyph, shell.Plain.Text(" waited for"))

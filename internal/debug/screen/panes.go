@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 	"gpudbg/internal/debuginfo/symbols"
 )
@@ -15,7 +16,7 @@ import (
 type commandPane struct {
 	list
 	// look returns the lines, and what the frame says of them.
-	look func(ctx context.Context, s *shell.Session, v shell.View) ([]shell.Line, string, error)
+	look func(ctx context.Context, s *shell.Shell, v session.View) ([]shell.Line, string, error)
 	// settle places the cursor in new lines.
 	settle  func(p *commandPane, before focus, now focus, lines []shell.Line)
 	loader  loader[focus]
@@ -29,9 +30,9 @@ func (p *commandPane) caption(*model) string { return p.subject }
 func (p *commandPane) forget() { p.mark = "" }
 
 func (p *commandPane) sync(m *model, _ rect) {
-	session, view, now := m.session, m.view, m.focus()
+	sh, view, now := m.sh, m.view, m.focus()
 	p.loader.need(m, now, func(ctx context.Context) change {
-		lines, subject, err := p.look(ctx, session, view)
+		lines, subject, err := p.look(ctx, sh, view)
 		return func(*model) {
 			p.settle(p, p.loader.key, now, lines)
 			cursor := p.cursor
@@ -72,7 +73,7 @@ func newCodePane() *codePane {
 	return &codePane{commandPane{
 		list:   list{empty: "Disassembling…"},
 		settle: settleOnMark(shell.Guilty, shell.Current),
-		look: func(ctx context.Context, s *shell.Session, v shell.View) ([]shell.Line, string, error) {
+		look: func(ctx context.Context, s *shell.Shell, v session.View) ([]shell.Line, string, error) {
 			lines, err := s.Look(ctx, v, 0, "disassemble/c")
 			if v.Wave == nil || v.SelectedFrame().Code == nil {
 				return lines, "", err
@@ -95,7 +96,7 @@ func (m *model) toggleBreakpoint(location string, marks shell.Mark) bool {
 	if marks&shell.Breakpoint != 0 {
 		command = "clear"
 	}
-	if m.session.Lookup(command) == nil || location == "" {
+	if m.sh.Lookup(command) == nil || location == "" {
 		return false
 	}
 	m.execute(command + " " + location)
@@ -105,7 +106,7 @@ func (m *model) toggleBreakpoint(location string, marks shell.Mark) bool {
 func newStackPane() *commandPane {
 	return &commandPane{
 		settle: settleOnMark(shell.Current),
-		look: func(ctx context.Context, s *shell.Session, v shell.View) ([]shell.Line, string, error) {
+		look: func(ctx context.Context, s *shell.Shell, v session.View) ([]shell.Line, string, error) {
 			lines, err := s.Look(ctx, v, 0, "backtrace brief")
 			for i, line := range lines {
 				marker := shell.Plain.Text(" ")
@@ -122,7 +123,7 @@ func newStackPane() *commandPane {
 func newVariablePane() *commandPane {
 	return &commandPane{
 		settle: func(p *commandPane, before, now focus, lines []shell.Line) { p.noteChanges(before, now, lines) },
-		look: func(ctx context.Context, s *shell.Session, v shell.View) ([]shell.Line, string, error) {
+		look: func(ctx context.Context, s *shell.Shell, v session.View) ([]shell.Line, string, error) {
 			if v.Wave == nil {
 				_, err := s.Look(ctx, v, 0, "info args")
 				return nil, "", err

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 	"gpudbg/internal/debuginfo/eval"
 	"gpudbg/wave"
@@ -50,7 +51,7 @@ const (
 	headerRows = 2
 )
 
-func loadRegisters(v shell.View) registerSet {
+func loadRegisters(v session.View) registerSet {
 	set := registerSet{wave: v.Wave, faulting: v.FaultingLanes()}
 	if set.all, set.err = v.Wave.Registers(); set.err != nil {
 		return set

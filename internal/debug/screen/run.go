@@ -54,7 +54,7 @@ func (o Options) Check() error {
 
 // Run shows a session until the user quits, ctx ends, or SIGTERM or SIGHUP arrives.
 // When it returns, the terminal is as it was and nothing is using the session.
-func Run(ctx context.Context, session *shell.Session, options Options) error {
+func Run(ctx context.Context, sh *shell.Shell, options Options) error {
 	if err := options.Check(); err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func Run(ctx context.Context, session *shell.Session, options Options) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	working, cancel := context.WithCancel(ctx)
-	m := newModel(working, session, options.Steps)
+	m := newModel(working, sh, options.Steps)
 	m.console.history = shell.LoadHistory()
 	defer m.workers.close()
 	defer cancel()

@@ -56,7 +56,7 @@ func (p *sourcePane) sync(m *model, _ rect) {
 		}
 		var listing *shell.Listing
 		if err == nil {
-			listing, err = view.Listing(place.File)
+			listing, err = shell.NewListing(view, place.File)
 		}
 		return func(m *model) {
 			if p.file, p.edited = place.File, false; err != nil {

@@ -1,6 +1,9 @@
 package screen
 
-import "gpudbg/internal/debug/shell"
+import (
+	"gpudbg/internal/debug/session"
+	"gpudbg/internal/debug/shell"
+)
 
 // theme is the look of each kind of thing. None is told by colour alone: each has
 // a mark or a glyph too.
@@ -84,6 +87,6 @@ func (t *theme) spans(c canvas, x, y int, spans ...shell.Span) int {
 }
 
 // glyph returns the sign of a wave's state.
-func glyph(state shell.State) shell.Span {
+func glyph(state session.State) shell.Span {
 	return shell.Span{Text: [...]string{"▪", "○", "□", "◆", "✗"}[state], Role: [...]shell.Role{shell.Good, shell.Keyword, shell.Name, shell.Notice, shell.Bad}[state]}
 }

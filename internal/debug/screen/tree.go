@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose/finding"
@@ -25,7 +26,7 @@ type node struct {
 	label []shell.Span
 	// waves counts those below, and state is the oddest of theirs.
 	waves int
-	state shell.State
+	state session.State
 	// first is a workgroup's first wave, or the wave itself, in the snapshot's list.
 	first int
 }
@@ -80,14 +81,14 @@ func (n *node) step(rows int) (*node, int) {
 
 // tree is a snapshot's nodes.
 type tree struct {
-	target *shell.Target
-	census *shell.Census
+	target *session.Target
+	census *session.Census
 	root   *node
 	groups map[*wave.Workgroup]*node
 	places map[wave.Address]string
 }
 
-func buildTree(v shell.View) *tree {
+func buildTree(v session.View) *tree {
 	t := &tree{
 		target: v.Target, census: v.Census(), root: &node{depth: -1, open: true},
 		groups: map[*wave.Workgroup]*node{}, places: map[wave.Address]string{},
@@ -138,7 +139,7 @@ type dispatchKey struct {
 	dispatch *wave.Dispatch
 }
 
-func dispatchLabel(v shell.View, d *wave.Dispatch) []shell.Span {
+func dispatchLabel(v session.View, d *wave.Dispatch) []shell.Span {
 	if d == nil {
 		return []shell.Span{shell.Faint.Text("unknown " + v.Terms().Dispatch)}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 	"gpudbg/wave"
 )
@@ -11,7 +12,7 @@ import (
 // treePane shows the tree. Moving onto a wave puts it in focus.
 type treePane struct {
 	*tree
-	loader      loader[*shell.Target]
+	loader      loader[*session.Target]
 	cursor, top *node
 	// followed is the wave that the cursor was last put on.
 	followed *wave.Wave

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 	"gpudbg/internal/diagnose"
 	"gpudbg/wave"
@@ -20,13 +21,13 @@ type mapPane struct {
 }
 
 type mapKey struct {
-	target        *shell.Target
+	target        *session.Target
 	width, height int
 }
 
 type waveMap struct {
 	mapKey
-	census *shell.Census
+	census *session.Census
 	blamed *wave.Wave
 	// groups are the verdict's, and are listed in the rows that the cells leave free.
 	groups []diagnose.Group
@@ -125,9 +126,9 @@ func (p *mapPane) draw(m *model, c canvas, _ bool) {
 		focused = m.waveIndex() / p.span
 	}
 	// The crowd is drawn quietly, so that the rest stands out.
-	sign := func(state shell.State) shell.Span {
+	sign := func(state session.State) shell.Span {
 		span := glyph(state)
-		if state < shell.StateStopped && p.census.Counts[state] > len(p.census.States)/2 {
+		if state < session.StateStopped && p.census.Counts[state] > len(p.census.States)/2 {
 			span.Role = shell.Faint
 		}
 		return span
@@ -135,7 +136,7 @@ func (p *mapPane) draw(m *model, c canvas, _ bool) {
 	for cell, index := range p.cells {
 		x, y, state := 1+cell%p.columns*p.pitch, cell/p.columns, p.census.States[index]
 		span := sign(state)
-		if p.target.Snapshot.Waves[index] == p.blamed && state != shell.StateFaulted {
+		if p.target.Snapshot.Waves[index] == p.blamed && state != session.StateFaulted {
 			span = blamedGlyph
 		}
 		switch t.spans(c, x, y, span); {
@@ -152,10 +153,10 @@ func (p *mapPane) draw(m *model, c canvas, _ bool) {
 		if place.Text == "" {
 			place = shell.Function.Text(string(group.Kernel))
 		}
-		t.spans(c, 1, p.firstGroupRow()+row, sign(shell.StateFor(group.Activity)), shell.Plain.Text(" "+terminal.Number(group.Count)), shell.Faint.Text(" at "), place)
+		t.spans(c, 1, p.firstGroupRow()+row, sign(session.StateFor(group.Activity)), shell.Plain.Text(" "+terminal.Number(group.Count)), shell.Faint.Text(" at "), place)
 	}
 	var legend, short []shell.Span
-	for state := shell.StateCount; state > 0; {
+	for state := session.StateCount; state > 0; {
 		if state--; p.census.Counts[state] > 0 {
 			count := shell.Plain.Text(" " + terminal.Number(p.census.Counts[state]) + " ")
 			legend, short = append(legend, sign(state), count, shell.Faint.Textf("%v  ", state)), append(short, sign(state), count)

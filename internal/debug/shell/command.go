@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"gpudbg/internal/debug/session"
 )
 
 // Group is a chapter of the help and the reference.
@@ -32,6 +34,8 @@ type Need uint8
 // The needs. Each includes those before it.
 const (
 	NeedsNothing Need = iota
+	// NeedsStop refuses while "continue &" lets the program run.
+	NeedsStop
 	NeedsSnapshot
 	NeedsWave
 )
@@ -57,10 +61,12 @@ type Command struct {
 	// Key runs the command in the TUI, which shows it in the footer.
 	Key string
 	// Complete lists the words that may follow. It may be nil.
-	Complete func(*Session) []string
+	Complete func(*Shell) []string
 	// Run should return soon after ctx is cancelled, which Ctrl-C does.
-	Run func(ctx context.Context, c *Call) error
+	Run action
 }
+
+type action = func(context.Context, *Call) error
 
 // Repeat is what an empty line does.
 type Repeat uint8
@@ -92,9 +98,10 @@ func lookingCommands() []*Command {
 		memoryCommands(), supportCommands())
 }
 
-// liveOnly holds what gdb's users type out of habit, so that a dump can say why it cannot.
-var liveOnly = strings.Fields(`run r continue c cont interrupt break b br tbreak delete d watch rwatch awatch
-	stepi si nexti ni step s next n finish fin until advance gcore detach kill attach`)
+// liveCommands need a debugger.
+func liveCommands() []*Command {
+	return slices.Concat(runCommands(), breakpointCommands(), changeCommands())
+}
 
 // instead says what takes the place of gdb's commands that are absent here.
 func instead(command string) string {
@@ -112,7 +119,7 @@ var assignment = regexp.MustCompile(`^(?:[\[.]|(?:[-+*/%&|^]|<<|>>)?=)`)
 
 // Call is one use of a command.
 type Call struct {
-	*Session
+	*Shell
 	Command *Command
 	// Format is what followed a slash, and Args the rest of the line.
 	Format, Args string
@@ -146,7 +153,7 @@ func nextWord(text string) (word, rest string) {
 }
 
 // following lists the words that can come after prefix, which is empty or ends in a space.
-func (s *Session) following(prefix string) []string {
+func (s *Shell) following(prefix string) []string {
 	var words []string
 	for _, command := range s.commands {
 		for _, name := range command.names() {
@@ -161,7 +168,7 @@ func (s *Session) following(prefix string) []string {
 }
 
 // Lookup returns the command of that full name or alias, or nil.
-func (s *Session) Lookup(name string) *Command {
+func (s *Shell) Lookup(name string) *Command {
 	for _, command := range s.commands {
 		if command.Name == name || slices.Contains(command.Aliases, name) {
 			return command
@@ -171,7 +178,7 @@ func (s *Session) Lookup(name string) *Command {
 }
 
 // expand returns the words after prefix that word may stand for.
-func (s *Session) expand(prefix, word string) []string {
+func (s *Shell) expand(prefix, word string) []string {
 	if prefix == "" && word == "i" { // as in gdb, whatever else starts with it
 		word = "info"
 	}
@@ -191,8 +198,9 @@ func (s *Session) expand(prefix, word string) []string {
 }
 
 // resolve finds the command that a line starts with, and returns the rest of the line.
-func (s *Session) resolve(line string) (*Command, string, error) {
-	if word, _ := nextWord(line); slices.Contains(liveOnly, word) && s.Lookup("continue") == nil {
+func (s *Shell) resolve(line string) (*Command, string, error) {
+	word, _ := nextWord(line)
+	if s.Lookup(word) == nil && s.Debugger == nil && slices.ContainsFunc(liveCommands(), func(c *Command) bool { return slices.Contains(c.names(), word) }) {
 		return nil, "", fmt.Errorf("%s needs a live process, and this is a dump: use gpudbg attach or gpudbg run", word)
 	}
 	var found *Command
@@ -224,22 +232,24 @@ func (s *Session) resolve(line string) (*Command, string, error) {
 }
 
 // parse turns a line into a call that is ready to run.
-func (s *Session) parse(line string) (*Call, error) {
+func (s *Shell) parse(line string) (*Call, error) {
 	command, args, err := s.resolve(line)
 	if err != nil {
 		return nil, err
 	}
-	c := &Call{Session: s, Command: command, Args: args}
+	c := &Call{Shell: s, Command: command, Args: args}
 	if rest, ok := strings.CutPrefix(args, "/"); ok && command.takesFormat() {
 		c.Format, c.Args = nextWord(rest)
 	}
 	switch {
 	case command.Usage == "" && args != "":
 		return nil, fmt.Errorf("%s takes no arguments", command.Name)
+	case command.Needs >= NeedsStop && s.Running():
+		return nil, session.ErrRunning
 	case command.Needs >= NeedsSnapshot && s.Target == nil:
 		return nil, errors.New(s.Absent)
 	case command.Needs >= NeedsWave && s.Wave == nil:
-		return nil, s.noWave()
+		return nil, s.NoWave()
 	}
 	return c, nil
 }

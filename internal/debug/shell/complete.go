@@ -6,18 +6,20 @@ import (
 	"strings"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debuginfo/eval"
 	"gpudbg/wave"
 )
 
 // Complete returns the words that can finish the last one of a line, and the part of the line before them.
 // It must not be called while a command runs.
-func (s *Session) Complete(v View, line string) (head string, words []string) {
+func (s *Shell) Complete(v session.View, line string) (head string, words []string) {
 	start := strings.LastIndexAny(line, " \t()[]*&+,=!#") + 1
 	head, partial := line[:start], line[start:]
 
 	aside := s.aside(v)
-	aside.named = s.named
+	own := *s.Session
+	own.View, aside.Session = v, &own
 	words = aside.candidates(strings.TrimSpace(head))
 	words = slices.DeleteFunc(words, func(word string) bool { return !strings.HasPrefix(word, partial) })
 	for i, word := range words {
@@ -28,7 +30,7 @@ func (s *Session) Complete(v View, line string) (head string, words []string) {
 }
 
 // candidates lists all that may follow the whole words of a line.
-func (s *Session) candidates(line string) []string {
+func (s *Shell) candidates(line string) []string {
 	prefix := ""
 	for line != "" {
 		word, rest := nextWord(line)
@@ -54,19 +56,19 @@ func (s *Session) candidates(line string) []string {
 		})
 	}
 	command := s.Lookup(strings.TrimSpace(prefix))
-	if command != nil && command.Complete != nil && (s.Target != nil || command.Needs == NeedsNothing) {
+	if command != nil && command.Complete != nil && (s.Target != nil || command.Needs < NeedsSnapshot) {
 		words = append(words, command.Complete(s)...)
 	}
 	return words
 }
 
 // CompleteLocations lists the functions, kernels and source files that a location may name.
-func CompleteLocations(s *Session) []string {
+func CompleteLocations(s *Shell) []string {
 	if s.Target == nil {
 		return nil
 	}
 	var words []string
-	for _, object := range s.objectsToSearch() {
+	for _, object := range objectsToSearch(s.Symbols) {
 		for _, function := range object.Functions() {
 			// A name without its template arguments is one word, and finds the function too.
 			name, _, _ := strings.Cut(function.Name, "<")
@@ -84,16 +86,16 @@ func CompleteLocations(s *Session) []string {
 }
 
 // CompleteExpressions lists the variables and registers of the frame in focus.
-func CompleteExpressions(s *Session) []string {
+func CompleteExpressions(s *Shell) []string {
 	words := []string{"threadIdx", "blockIdx", "blockDim", "gridDim", "$_streq"}
 	for _, space := range []wave.Space{wave.Global, wave.Generic, wave.Local, wave.PrivateLane, wave.PrivateWave} {
 		words = append(words, string(space)+"#")
 	}
-	for _, name := range slices.Concat(eval.IdentityNames(), registerNames(s), s.convenienceNames()) {
+	for _, name := range slices.Concat(eval.IdentityNames(), registerNames(s), s.OwnNames()) {
 		words = append(words, "$"+name)
 	}
 	if s.Wave != nil {
-		scope := s.scope()
+		scope := s.Scope()
 		for _, list := range []func() ([]eval.Variable, error){scope.Args, scope.Locals} {
 			variables, _ := list()
 			for _, variable := range variables {
@@ -104,7 +106,7 @@ func CompleteExpressions(s *Session) []string {
 	return words
 }
 
-func registerNames(s *Session) []string {
+func registerNames(s *Shell) []string {
 	if s.Wave == nil {
 		return nil
 	}

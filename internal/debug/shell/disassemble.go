@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/diagnose"
 	"gpudbg/wave"
 )
 
@@ -23,7 +25,7 @@ func disassemblyCommands() []*Command {
 near the PC. "=>" marks the PC, "!!" the guilty instruction, and "B" a breakpoint. The modifiers are r (add the
 bytes), n (no source) and c (compact: offsets for addresses); gdb's s and m are the default.`},
 		{Name: "set disassembler", Group: Code, Usage: "builtin|external", Run: setDisassembler,
-			Complete: func(*Session) []string { return []string{"builtin", "external"} },
+			Complete: func(*Shell) []string { return []string{"builtin", "external"} },
 			Summary:  "Choose whose words instructions are shown in",
 			Help: `The built-in text is the same on every machine, and leaves out some of AMD's modifiers and the operands of most of
 NVIDIA's arithmetic. "external" gives all, from llvm-objdump (ROCm's, or one on PATH) or nvdisasm (on PATH, or in $CUDA_HOME/bin).`},
@@ -45,7 +47,7 @@ type instructionJSON struct {
 	Address wave.Address `json:"address"`
 	Bytes   string       `json:"bytes"`
 	Text    string       `json:"text"`
-	placeJSON
+	diagnose.Place
 	Current bool `json:"current"`
 	Guilty  bool `json:"guilty"`
 }
@@ -59,7 +61,7 @@ func disassemble(ctx context.Context, c *Call) error {
 	if err != nil {
 		return err
 	}
-	list, err := c.instructions(ctx, r)
+	list, err := c.Instructions(ctx, r)
 	if len(list) == 0 {
 		return cmp.Or(err, errors.New("the range is empty"))
 	}
@@ -82,7 +84,7 @@ func disassemble(ctx context.Context, c *Call) error {
 }
 
 // nearFocus cuts a long function down to what is around the PC and the guilty instruction.
-func (v View) nearFocus(list []machine.Instruction, generous bool) []machine.Instruction {
+func (c *Call) nearFocus(list []machine.Instruction, generous bool) []machine.Instruction {
 	margin := 40
 	if generous {
 		margin = 400
@@ -91,9 +93,9 @@ func (v View) nearFocus(list []machine.Instruction, generous bool) []machine.Ins
 		i, _ := slices.BinarySearchFunc(list, address, func(in machine.Instruction, a wave.Address) int { return cmp.Compare(in.Address, a) })
 		return i
 	}
-	last := index(v.SelectedFrame().PC)
+	last := index(c.SelectedFrame().PC)
 	first := last
-	if verdict := v.Blame(); verdict != nil && verdict.FaultPC.Known {
+	if verdict := c.Blame(); verdict != nil && verdict.FaultPC.Known {
 		if guilty := index(verdict.FaultPC.Value); guilty < first && first-guilty < 400 {
 			first = guilty
 		}
@@ -108,7 +110,7 @@ func (v View) nearFocus(list []machine.Instruction, generous bool) []machine.Ins
 func (c *Call) codeRange() (wave.Range, *symbols.Function, error) {
 	if c.Args == "" {
 		if c.Wave == nil {
-			return wave.Range{}, nil, c.noWave()
+			return wave.Range{}, nil, c.NoWave()
 		}
 		frame := c.SelectedFrame()
 		if frame.Code == nil {
@@ -121,7 +123,7 @@ func (c *Call) codeRange() (wave.Range, *symbols.Function, error) {
 		return functions[0].Range, functions[0], nil
 	}
 	from, to, ranged := strings.Cut(c.Args, ",")
-	_, start, err := c.address(from)
+	_, start, err := c.Address(from)
 	if err != nil {
 		return wave.Range{}, nil, err
 	}
@@ -133,22 +135,22 @@ func (c *Call) codeRange() (wave.Range, *symbols.Function, error) {
 		return function.Range, function, nil
 	}
 	to, isLength := strings.CutPrefix(strings.TrimSpace(to), "+")
-	_, end, err := c.address(to)
+	_, end, err := c.Address(to)
 	if isLength {
 		return wave.RangeOf(start, uint64(end)), nil, err
 	}
 	return wave.Range{Start: start, End: end}, nil, err
 }
 
-func (v View) codeMarks() map[wave.Address]Mark {
+func (c *Call) codeMarks() map[wave.Address]Mark {
 	marks := map[wave.Address]Mark{}
-	if v.Wave != nil {
-		marks[v.SelectedFrame().PC] |= Current
+	if c.Wave != nil {
+		marks[c.SelectedFrame().PC] |= Current
 	}
-	if verdict := v.guilt(); verdict != nil {
+	if verdict := c.Guilt(); verdict != nil {
 		marks[verdict.FaultPC.Value] |= Guilty
 	}
-	for _, address := range v.Breakpoints {
+	for _, address := range c.Breakpoints {
 		marks[address] |= Breakpoint
 	}
 	return marks
@@ -182,23 +184,23 @@ func (c *Call) printCode(ctx context.Context, list []machine.Instruction, style 
 			line.Add(Faint.Text("  → " + strings.Trim(c.codeLabel(in.Target.Value, c.branchStyle(in, style)), ":")))
 		}
 		c.Line(line)
-		result[i] = instructionJSON{in.Address, hex.EncodeToString(in.Bytes), in.Text, placeOf(place), line.Marks&Current != 0, line.Marks&Guilty != 0}
+		result[i] = instructionJSON{in.Address, hex.EncodeToString(in.Bytes), in.Text, diagnose.PlaceOf(place), line.Marks&Current != 0, line.Marks&Guilty != 0}
 	}
 	c.Result = result
 	return nil
 }
 
 // branchStyle names the function of a branch's target if it is another.
-func (v View) branchStyle(in machine.Instruction, style codeStyle) codeStyle {
-	if v.Symbols.FunctionAt(in.Target.Value) != v.Symbols.FunctionAt(in.Address) {
+func (c *Call) branchStyle(in machine.Instruction, style codeStyle) codeStyle {
+	if c.Symbols.FunctionAt(in.Target.Value) != c.Symbols.FunctionAt(in.Address) {
 		return codeStyle{named: true}
 	}
 	return style
 }
 
 // codeLabel says where an instruction is in its function, in decimal as gdb does.
-func (v View) codeLabel(address wave.Address, style codeStyle) string {
-	switch function := v.Symbols.FunctionAt(address); {
+func (c *Call) codeLabel(address wave.Address, style codeStyle) string {
+	switch function := c.Symbols.FunctionAt(address); {
 	case function == nil && style.compact:
 		return address.String()
 	case function == nil:
@@ -212,9 +214,9 @@ func (v View) codeLabel(address wave.Address, style codeStyle) string {
 	}
 }
 
-func (v View) sourceHeading(place symbols.Place) Line {
+func (c *Call) sourceHeading(place symbols.Place) Line {
 	line := Line{Spans: []Span{Path.Text(place.Position())}, Link: "list " + place.Position()}
-	if source, err := v.Symbols.Source(place.File); err == nil && place.Line <= len(source.Lines) && !source.Changed {
+	if source, err := c.Symbols.Source(place.File); err == nil && place.Line <= len(source.Lines) && !source.Changed {
 		line.Add(spaces(2))
 		for _, span := range highlight(strings.TrimSpace(source.Lines[place.Line-1])) {
 			line.Add(Span{span.Text, Faint})
@@ -225,7 +227,7 @@ func (v View) sourceHeading(place symbols.Place) Line {
 
 // examineCode is x/i. It returns the address after the last instruction.
 func (c *Call) examineCode(ctx context.Context, at examinePosition) (wave.Address, error) {
-	list, err := c.instructions(ctx, wave.RangeOf(at.address, uint64(min(at.count*machine.MaxInstruction, maxCode))))
+	list, err := c.Instructions(ctx, wave.RangeOf(at.address, uint64(min(at.count*machine.MaxInstruction, session.MaxCode))))
 	if len(list) >= at.count {
 		list, err = list[:at.count], nil
 	}

@@ -37,8 +37,8 @@ type display struct {
 	variables []string
 }
 
-// DisplayedJSON is what a display showed. Result is that of "output" or "x".
-type DisplayedJSON struct {
+// displayedJSON is what a display showed. Result is that of "output" or "x".
+type displayedJSON struct {
 	display
 	Result any                   `json:"result"`
 	Error  wave.Optional[string] `json:"error"`
@@ -57,7 +57,7 @@ func (d display) text() string {
 	return "/" + d.Format + " " + d.Expression
 }
 
-func (s *Session) inScope(d display) bool {
+func (s *Shell) inScope(d display) bool {
 	if s.Wave == nil {
 		return false
 	}
@@ -70,7 +70,7 @@ func addDisplay(ctx context.Context, c *Call) (err error) {
 		if c.Format != "" {
 			return c.UsageError()
 		}
-		c.Result = c.ShowDisplays(ctx)
+		c.Result = c.showDisplays(ctx)
 		return nil
 	}
 	d := display{Number: c.lastDisplay + 1, Format: c.Format, Expression: c.Args}
@@ -93,13 +93,13 @@ func addDisplay(ctx context.Context, c *Call) (err error) {
 	return nil
 }
 
-// ShowDisplays prints the expressions of "display" that are in scope. One that fails says why in its place.
-func (c *Call) ShowDisplays(ctx context.Context) []DisplayedJSON {
+// showDisplays prints the expressions of "display" that are in scope. One that fails says why in its place.
+func (c *Call) showDisplays(ctx context.Context) []displayedJSON {
 	return c.showInScope(ctx, c.displays)
 }
 
-func (c *Call) showInScope(ctx context.Context, displays []display) []DisplayedJSON {
-	shown := []DisplayedJSON{}
+func (c *Call) showInScope(ctx context.Context, displays []display) []displayedJSON {
+	shown := []displayedJSON{}
 	for _, d := range displays {
 		if c.inScope(d) {
 			shown = append(shown, c.showDisplay(ctx, d))
@@ -108,8 +108,8 @@ func (c *Call) showInScope(ctx context.Context, displays []display) []DisplayedJ
 	return shown
 }
 
-func (c *Call) showDisplay(ctx context.Context, d display) DisplayedJSON {
-	shown, line := DisplayedJSON{display: d}, NewLine(Name.Textf("%d", d.Number), Plain.Text(": "))
+func (c *Call) showDisplay(ctx context.Context, d display) displayedJSON {
+	shown, line := displayedJSON{display: d}, NewLine(Name.Textf("%d", d.Number), Plain.Text(": "))
 	var err error
 	if d.examines() {
 		c.Print(append(line.Spans, Plain.Text("x"+d.text()))...)

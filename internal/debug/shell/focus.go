@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpudbg/internal/debug/session"
 	"gpudbg/wave"
 )
 
@@ -15,7 +16,7 @@ func focusCommands() []*Command {
 	return []*Command{
 		{Name: "wave", Aliases: []string{"thread", "warp", "t"}, Group: Focusing, Usage: "[ID | (X,Y,Z)/N | blamed | FILTER...]",
 			Needs: NeedsWave, Run: selectWave,
-			Complete: func(s *Session) []string { return append(completeFilter(s), "blamed") },
+			Complete: func(s *Shell) []string { return append(completeFilter(s), "blamed") },
 			Summary:  "Put a wave in focus, or say which is",
 			Help: `Give its id, or its workgroup and its number there. With the filters of "info waves", it is
 the next wave that passes them. "blamed" is the wave and lane of the verdict.`},
@@ -29,7 +30,7 @@ the next wave that passes them. "blamed" is the wave and lane of the verdict.`},
 			Summary: "Put a lane of the wave in focus, or say which is",
 			Help:    "Variables, vector registers and private memory are those of the lane in focus."},
 		{Name: "lane apply", Group: Focusing, Usage: "all|active|inactive|faulting|N-M... [-q] [-s] COMMAND", Needs: NeedsWave, Run: applyToLanes,
-			Complete: func(*Session) []string { return []string{"all", "active", "inactive", "faulting"} },
+			Complete: func(*Shell) []string { return []string{"all", "active", "inactive", "faulting"} },
 			Summary:  "Run a command in each of several lanes",
 			Help:     "-q and -s are as for \"wave apply\".\n\n    lane apply faulting info locals"},
 	}
@@ -42,15 +43,15 @@ func selectWave(ctx context.Context, c *Call) error {
 		if c.Verdict().Wave == nil {
 			return fmt.Errorf("the verdict blames no %s", c.Terms().Wave)
 		}
-		c.FocusBlamed()
+		c.View = c.Blamed()
 	default:
 		w, err := c.findWave(ctx, c.Args)
 		if err != nil {
 			return err
 		}
-		c.SetView(c.WithWave(w))
+		c.View = c.WithWave(w)
 	}
-	c.PrintFocus()
+	c.printFocus()
 	return nil
 }
 
@@ -88,35 +89,27 @@ func selectLane(_ context.Context, c *Call) error {
 		if err != nil || number < 0 || number >= c.Wave.LaneCount {
 			return fmt.Errorf("there is no lane %s: this %s has lanes 0 to %d", c.Args, c.Terms().Wave, c.Wave.LaneCount-1)
 		}
-		c.SetView(c.WithLane(number))
+		c.View = c.WithLane(number)
 	}
-	c.PrintFocus()
+	c.printFocus()
 	return nil
 }
 
-// WithLane returns the view of another lane, in the same frame if that lane has it.
-func (v View) WithLane(lane int) View {
-	if v.Lane = lane; v.Frame > 0 {
-		v.Frame = min(v.Frame, len(v.Stack().Frames)-1)
-	}
-	return v
-}
-
 type focusJSON struct {
-	Wave     waveJSON                 `json:"wave"`
+	Wave     session.WaveInfo         `json:"wave"`
 	Lane     int                      `json:"lane"`
 	WorkItem wave.Optional[wave.Dim3] `json:"work_item"`
 	Frame    frameJSON                `json:"frame"`
 }
 
-// PrintFocus says which wave and lane are in focus and where they stand, and makes that the result.
-func (c *Call) PrintFocus() {
-	w := waveAt{c.Wave, c.StateOf(c.Wave)}
-	result := focusJSON{Wave: newFacts(c.Target).describe(w), Lane: c.Lane}
-	line := NewLine(Plain.Text("["), Heading.Textf("%s %d", capital(c.Terms().Wave), w.ID), Plain.Textf(" %s, ", Position(w.Wave)),
+// printFocus says which wave and lane are in focus and where they stand, and makes that the result.
+func (c *Call) printFocus() {
+	w := c.At(c.Wave)
+	result := focusJSON{Wave: c.Facts().Describe(w), Lane: c.Lane}
+	line := NewLine(Plain.Text("["), Heading.Textf("%s %d", capital(c.Terms().Wave), w.ID), Plain.Textf(" %s, ", session.Position(w.Wave)),
 		Heading.Textf("lane %d", c.Lane))
-	lanes, err := c.lanes()
-	if i := slices.IndexFunc(lanes, func(l laneJSON) bool { return l.Lane == c.Lane }); i >= 0 {
+	lanes, err := c.Lanes()
+	if i := slices.IndexFunc(lanes, func(l session.Lane) bool { return l.Lane == c.Lane }); i >= 0 {
 		if result.WorkItem = lanes[i].WorkItem; result.WorkItem.Known {
 			line.Add(Plain.Textf(", %s %v", c.Terms().WorkItem, result.WorkItem))
 		}
@@ -126,7 +119,7 @@ func (c *Call) PrintFocus() {
 	} else if err == nil {
 		line.Add(Notice.Textf(" (holds no %s)", c.Terms().WorkItem))
 	}
-	line.Add(Plain.Text(": "), w.state.Role().Text(Reason(w.Wave, w.state)), Plain.Text("]"))
+	line.Add(Plain.Text(": "), StateRole(w.State).Text(session.Reason(w.Wave, w.State)), Plain.Text("]"))
 	c.Line(line)
 	result.Frame = c.printFrame()
 	c.Result = result
@@ -140,42 +133,42 @@ type appliedJSON struct {
 }
 
 func applyToWaves(ctx context.Context, c *Call) error {
-	filter, command, err := cutFilter(c.Args)
+	filter, command, err := session.CutFilter(c.Args)
 	if err != nil {
 		return err
 	}
-	if command == "" || filter.empty() && !filter.all {
+	if command == "" || filter.Empty() && !filter.All {
 		return c.UsageError()
 	}
-	waves, err := newFacts(c.Target).choose(ctx, filter)
+	waves, err := c.Facts().Choose(ctx, filter)
 	if err != nil {
 		return err
 	}
-	views := make([]View, len(waves))
+	views := make([]session.View, len(waves))
 	for i, w := range waves {
 		views[i] = c.WithWave(w.Wave)
 	}
-	return c.apply(ctx, views, command, func(v View) string {
-		return fmt.Sprintf("%s %d %s:", capital(v.Terms().Wave), v.Wave.ID, Position(v.Wave))
+	return c.apply(ctx, views, command, func(v session.View) string {
+		return fmt.Sprintf("%s %d %s:", capital(v.Terms().Wave), v.Wave.ID, session.Position(v.Wave))
 	})
 }
 
 func applyToLanes(ctx context.Context, c *Call) error {
-	lanes, command, err := c.cutLanes(c.Args)
+	lanes, command, err := c.CutLanes(c.Args)
 	if err != nil {
 		return err
 	}
 	if command == "" || command == c.Args {
 		return c.UsageError()
 	}
-	views := make([]View, len(lanes))
+	views := make([]session.View, len(lanes))
 	for i, lane := range lanes {
 		views[i] = c.WithLane(lane.Lane)
 	}
-	return c.apply(ctx, views, command, func(v View) string { return fmt.Sprintf("Lane %d:", v.Lane) })
+	return c.apply(ctx, views, command, func(v session.View) string { return fmt.Sprintf("Lane %d:", v.Lane) })
 }
 
-func (c *Call) apply(ctx context.Context, views []View, command string, heading func(View) string) error {
+func (c *Call) apply(ctx context.Context, views []session.View, command string, heading func(session.View) string) error {
 	var quiet, skipFailures bool
 	for flag, rest := nextWord(command); flag == "-q" || flag == "-s" || flag == "-c"; flag, rest = nextWord(command) {
 		command, quiet, skipFailures = rest, quiet || flag == "-q", skipFailures || flag == "-s"
@@ -188,7 +181,7 @@ func (c *Call) apply(ctx context.Context, views []View, command string, heading 
 	defer func() {
 		if c.Result = results; c.Target == before.Target {
 			before.Breakpoints = c.Breakpoints
-			c.SetView(before)
+			c.View = before
 		}
 	}()
 	for _, v := range views {
@@ -196,7 +189,7 @@ func (c *Call) apply(ctx context.Context, views []View, command string, heading 
 			return errors.New("the process has run, so the other waves and lanes are no longer as they were")
 		}
 		v.Breakpoints = c.Breakpoints
-		c.SetView(v)
+		c.View = v
 		headed := quiet
 		line := func(line Line) {
 			if !headed {

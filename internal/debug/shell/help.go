@@ -56,7 +56,7 @@ func apropos(_ context.Context, c *Call) error {
 	return nil
 }
 
-func (s *Session) matching(keep func(*Command) bool) []*Command {
+func (s *Shell) matching(keep func(*Command) bool) []*Command {
 	return slices.DeleteFunc(slices.Clone(s.commands), func(command *Command) bool { return !keep(command) })
 }
 
@@ -81,37 +81,4 @@ func (c *Call) listCommands(commands []*Command) {
 			})
 		}
 	}
-}
-
-// Reference returns the session's commands as the Markdown of docs/commands.md.
-func (s *Session) Reference() string {
-	var doc strings.Builder
-	doc.WriteString(`# Shell commands
-
-<!-- Made from the command table by "go test ./internal/debug/liveshell -run Reference -update". -->
-
-These work at the prompt, in the TUI and in scripts; [stepping.md](stepping.md) is the guide. Those that run, stop
-or change a process need "gpudbg run" or "gpudbg attach".
-Each word of a command may be cut short while it stays unique: ` + "`i reg`" + ` is ` + "`info registers`" + `.
-`)
-	for _, group := range groups {
-		commands := s.matching(func(command *Command) bool { return command.Group == group })
-		if len(commands) > 0 {
-			fmt.Fprintf(&doc, "\n## %s\n", group)
-		}
-		for _, command := range commands {
-			fmt.Fprintf(&doc, "\n### `%s`\n\n%s.", command.synopsis(), command.Summary)
-			if len(command.Aliases) > 0 {
-				fmt.Fprintf(&doc, " Also: `%s`.", strings.Join(command.Aliases, "`, `"))
-			}
-			if command.Key != "" {
-				fmt.Fprintf(&doc, " In the TUI: `%s`.", command.Key)
-			}
-			if command.Help != "" {
-				doc.WriteString("\n\n" + command.Help)
-			}
-			doc.WriteString("\n")
-		}
-	}
-	return doc.String()
 }

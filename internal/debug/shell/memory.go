@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
@@ -91,34 +91,6 @@ func (p examinePosition) withFormat(letters string) (examinePosition, error) {
 	return p, nil
 }
 
-// spaceAddress writes an address as ROCgdb does, and as expressions take it.
-func spaceAddress(space wave.Space, address wave.Address) string {
-	if space == wave.Global || space == wave.Generic {
-		return address.String()
-	}
-	return string(space) + "#" + address.String()
-}
-
-func (v View) read(p []byte, space wave.Space, address wave.Address) (int, error) {
-	if v.Wave != nil {
-		n, err := v.Wave.ReadAt(p, space, v.Lane, address)
-		if failed, ok := errors.AsType[*wave.MemoryError](err); ok && space != wave.Global && space != wave.Generic {
-			at, owner := spaceAddress(space, address+wave.Address(n)), "this "+v.Terms().Wave+"'s "+v.Terms().Private
-			if space == wave.Local {
-				owner = fmt.Sprintf("the %s's %s of %s", v.Terms().Workgroup, terminal.Size(v.Wave.Workgroup.LocalSize), v.Terms().Local)
-			}
-			if err = fmt.Errorf("memory at %s: %w", at, failed.Err); errors.Is(err, wave.ErrUnmapped) {
-				err = fmt.Errorf("%s is not known to be within %s", at, owner)
-			}
-		}
-		return n, err
-	}
-	if space != wave.Global && space != wave.Generic {
-		return 0, v.noWave()
-	}
-	return v.Snapshot.Memory.ReadAt(p, address)
-}
-
 // MemoryJSON is the result of x.
 type MemoryJSON struct {
 	Space   wave.Space       `json:"space"`
@@ -129,7 +101,7 @@ type MemoryJSON struct {
 }
 
 // Start returns the address as an expression.
-func (m MemoryJSON) Start() string { return spaceAddress(m.Space, m.Address) }
+func (m MemoryJSON) Start() string { return session.SpaceAddress(m.Space, m.Address) }
 
 func examine(ctx context.Context, c *Call) error {
 	at := c.examined
@@ -141,7 +113,7 @@ func examine(ctx context.Context, c *Call) error {
 		return err
 	}
 	if c.Args != "" {
-		if at.space, at.address, err = c.address(c.Args); err != nil {
+		if at.space, at.address, err = c.Address(c.Args); err != nil {
 			return err
 		}
 	} else if at.space == "" {
@@ -180,7 +152,7 @@ func (p examinePosition) itemType() *symbols.Type {
 }
 
 // item returns one number as text and as JSON, in which a bit pattern is a hex string.
-func (p examinePosition) item(v View, scalar symbols.Scalar) (string, json.Marshaler) {
+func (p examinePosition) item(v session.View, scalar symbols.Scalar) (string, json.Marshaler) {
 	pattern := wave.Known(wave.Address(scalar.Bits))
 	switch p.format {
 	case "x", "z":
@@ -203,7 +175,7 @@ func (p examinePosition) item(v View, scalar symbols.Scalar) (string, json.Marsh
 
 func (c *Call) examineNumbers(ctx context.Context, at examinePosition) (wave.Address, error) {
 	data := make([]byte, at.count*at.size)
-	n, readErr := c.read(data, at.space, at.address)
+	n, readErr := c.Read(data, at.space, at.address)
 	result := MemoryJSON{Space: at.space, Address: at.address, Values: make([]json.Marshaler, n/at.size), Letters: at.format}
 	if len(at.format) == 1 {
 		result.Letters += map[int]string{1: "b", 2: "h", 4: "w", 8: "g"}[at.size]
@@ -214,13 +186,13 @@ func (c *Call) examineNumbers(ctx context.Context, at examinePosition) (wave.Add
 		texts[i], result.Values[i] = at.item(c.View, scalar)
 		width = max(width, len(texts[i]))
 	}
-	label := len(spaceAddress(at.space, at.address+wave.Address(max(n-1, 0)))) + 1
+	label := len(session.SpaceAddress(at.space, at.address+wave.Address(max(n-1, 0)))) + 1
 	perRow := min(16/at.size, 8)
 	for perRow > 1 && label+perRow*(width+2) > c.Width {
 		perRow /= 2
 	}
 	for first := 0; first < len(texts) && ctx.Err() == nil; first += perRow {
-		line := NewLine(Addr.Textf("%-*s", label, spaceAddress(at.space, at.address+wave.Address(first*at.size))+":"))
+		line := NewLine(Addr.Textf("%-*s", label, session.SpaceAddress(at.space, at.address+wave.Address(first*at.size))+":"))
 		for _, text := range texts[first:min(first+perRow, len(texts))] {
 			line.Add(Plain.Textf("  %*s", width, text))
 		}
@@ -241,12 +213,12 @@ func (c *Call) examineStrings(ctx context.Context, at examinePosition) (wave.Add
 	defer func() { c.Result = result }()
 	for range at.count {
 		data := make([]byte, longest)
-		n, err := c.read(data, at.space, at.address)
+		n, err := c.Read(data, at.space, at.address)
 		text, _, ended := bytes.Cut(data[:n], []byte{0})
 		if n == 0 || ctx.Err() != nil {
 			return at.address, errors.Join(err, ctx.Err())
 		}
-		line := NewLine(Addr.Text(spaceAddress(at.space, at.address)+":"), Literal.Text("  "+strconv.Quote(string(text))))
+		line := NewLine(Addr.Text(session.SpaceAddress(at.space, at.address)+":"), Literal.Text("  "+strconv.Quote(string(text))))
 		result = append(result, stringJSON{at.address, string(text)})
 		if at.address += wave.Address(len(text)); ended {
 			at.address++

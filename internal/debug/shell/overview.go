@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
 	"gpudbg/wave"
@@ -250,12 +251,12 @@ func infoObjects(ctx context.Context, c *Call) error {
 
 // objectsToSearch returns all the code objects if they are few. Loading the
 // hundreds of a framework takes too long for the Tab key.
-func (v View) objectsToSearch() []*symbols.Object {
+func objectsToSearch(table *symbols.Table) []*symbols.Object {
 	const few = 16
-	if objects := v.Symbols.Objects(); len(objects) <= few {
+	if objects := table.Objects(); len(objects) <= few {
 		return objects
 	}
-	return v.Symbols.Used()
+	return table.Used()
 }
 
 type buffersJSON struct {
@@ -314,12 +315,12 @@ func infoMappings(_ context.Context, c *Call) error {
 	var address wave.Optional[wave.Address]
 	// gdb spells it "info proc mappings".
 	if c.Args != "" && !slices.Contains([]string{"map", "mapping", "mappings"}, c.Args) {
-		space, at, err := c.address(c.Args)
+		space, at, err := c.Address(c.Args)
 		if err != nil {
 			return err
 		}
 		if space != wave.Global && space != wave.Generic {
-			return fmt.Errorf("%s is not in the process's memory", spaceAddress(space, at))
+			return fmt.Errorf("%s is not in the process's memory", session.SpaceAddress(space, at))
 		}
 		next, _ := slices.BinarySearchFunc(mappings, at, func(m wave.Mapping, at wave.Address) int {
 			if m.End <= at {

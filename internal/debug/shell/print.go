@@ -2,17 +2,14 @@ package shell
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debuginfo/eval"
 	"gpudbg/internal/debuginfo/symbols"
-	"gpudbg/internal/diagnose"
 	"gpudbg/wave"
 )
 
@@ -44,94 +41,25 @@ such numbers. With -lanes, neighbours that have the same value share a row.
 			Summary: "Show the type of an expression"},
 		{Name: "ptype", Group: Data, Usage: "EXPRESSION", Needs: NeedsSnapshot, Run: printType, Complete: CompleteExpressions,
 			Summary: "Show the type of an expression with its members, their offsets and their sizes"},
-		{Name: "set", Group: Data, Usage: "$NAME = EXPRESSION", Needs: NeedsSnapshot, Run: setInDump, Complete: CompleteExpressions,
-			Summary: "Keep a value under a name of your own"},
+		{Name: "set", Aliases: []string{"set var", "set variable"}, Group: Data, Usage: "TARGET = EXPRESSION", Needs: NeedsSnapshot, Run: assign, Complete: CompleteExpressions,
+			Summary: "Keep a value under a $name; in a live process, also change a variable, register or memory",
+			Help: `A variable or vector register is changed for the lane in focus only.
+
+    set $best = out[3]
+    set var sum = 0
+    set $v2 = 0x7f
+    set *(int *)local#16 = 1`},
 	}
 }
 
-// Scope returns where the names of an expression are looked up.
-func (s *Session) Scope() eval.Scope { return s.scopeOf(s.View) }
-
-func (s *Session) scopeOf(v View) eval.Scope {
-	scope := v.scope()
-	scope.Convenience = func(name string) (eval.Value, bool) {
-		name = strings.TrimPrefix(name, "$")
-		n, err := strconv.Atoi(name)
-		if name == "" {
-			n, err = len(s.values), nil
-		}
-		if err == nil && 0 < n && n <= len(s.values) {
-			return s.values[n-1], true
-		}
-		value, ok := s.named[name]
-		return value, ok
-	}
-	return scope
-}
-
-// address evaluates an expression to the memory that it leads to.
-func (s *Session) address(expression string) (wave.Space, wave.Address, error) {
-	value, err := s.Scope().Evaluate(expression)
-	if err != nil {
-		if functions := s.Symbols.FunctionsNamed(strings.Trim(expression, `'"`)); len(functions) > 0 {
-			return wave.Global, functions[0].Start, nil
-		}
-		return "", 0, err
-	}
-	return value.Target()
-}
-
-// frozen returns a copy that keeps its bytes when the process runs on.
-func frozen(value eval.Value) eval.Value {
-	const small = 64 << 10
-	if value.Type.Size <= small {
-		if bytes, err := value.Bytes(); err == nil {
-			return eval.FromBytes(value.Type, bytes)
-		}
-	}
-	return value
-}
-
-// valueJSON has a number or pointer in Value, and any value as it is shown in Text.
-type valueJSON struct {
-	Type  diagnose.Text         `json:"type"`
-	Value json.Marshaler        `json:"value"`
-	Text  diagnose.Text         `json:"text"`
-	Note  diagnose.Text         `json:"note"`
-	Error wave.Optional[string] `json:"error"`
-}
-
-func describeValue(value eval.Value, err error, format eval.Format) valueJSON {
-	var result valueJSON
-	if value.Type != nil {
-		result.Type = diagnose.Text(value.Type.Name)
-	}
-	if err == nil && isScalar(value.Type) {
-		var scalar symbols.Scalar
-		if scalar, err = value.Scalar(); err == nil {
-			result.Value = scalar
-		}
-	}
-	if err != nil {
-		result.Error = wave.Known(err.Error())
-	} else {
-		result.Text, result.Note = diagnose.Text(value.Text(format)), diagnose.Text(value.Note)
-	}
-	return result
-}
-
-func isScalar(t *symbols.Type) bool {
-	return t.Size <= 8 && (t.IsInteger() || t.IsFloat() || t.Kind == symbols.Pointer)
-}
-
-func (v valueJSON) span() Span {
+func valueSpan(v session.Shown) Span {
 	if v.Error.Known {
 		return Faint.Text("<" + v.Error.Value + ">")
 	}
 	return Plain.Text(string(v.Text))
 }
 
-func (v valueJSON) note() Span {
+func noteSpan(v session.Shown) Span {
 	if v.Note == "" {
 		return Span{}
 	}
@@ -151,14 +79,14 @@ func printValue(ctx context.Context, c *Call) error {
 		return err
 	}
 	if expression == "" {
-		if len(c.values) == 0 || allLanes {
+		if _, printed := c.Scope().Convenience(""); !printed || allLanes {
 			return c.UsageError()
 		}
-		expression = "$" + strconv.Itoa(len(c.values))
+		expression = "$"
 	}
 	if eval.IsAssignment(expression) && !allLanes {
 		// As in gdb, it is carried out and the new value shown.
-		if _, err := c.Do(ctx, "set var "+expression); err != nil {
+		if err := c.Assign(expression); err != nil {
 			return err
 		}
 		expression = strings.TrimRight(expression[:strings.IndexByte(expression, '=')], "+-*/%&|^<> ")
@@ -167,25 +95,24 @@ func printValue(ctx context.Context, c *Call) error {
 		return c.printLanes(ctx, expression, format)
 	}
 	value, err := c.Scope().Evaluate(expression)
-	result := describeValue(value, err, format)
+	result := session.Describe(value, err, format)
 	if result.Error.Known {
 		return errors.New(result.Error.Value + c.otherFrameHint(expression))
 	}
 	var line Line
 	if c.Command.Name == "print" {
-		c.values = append(c.values, frozen(value))
-		line.Add(Name.Textf("$%d", len(c.values)), Plain.Text(" = "))
+		line.Add(Name.Textf("$%d", c.Remember(value)), Plain.Text(" = "))
 	}
 	if value.Type.Kind == symbols.Pointer && format == eval.Natural && !strings.HasPrefix(string(result.Text), "(") {
 		line.Add(Faint.Text("(" + value.Type.Name + ") "))
 	}
-	line.Add(result.span())
+	line.Add(valueSpan(result))
 	if value.Type.Kind == symbols.Pointer {
 		if space, address, err := value.Target(); err == nil && space == wave.Global && c.Symbols.FunctionAt(address) != nil {
 			line.Add(Function.Text(" <" + c.Symbols.Label(address) + ">"))
 		}
 	}
-	line.Add(result.note())
+	line.Add(noteSpan(result))
 	c.Line(line)
 	c.Result = result
 	return nil
@@ -195,7 +122,7 @@ func printValue(ctx context.Context, c *Call) error {
 func (c *Call) otherFrameHint(expression string) string {
 	v := c.View
 	if v.Frame = v.UserFrame(); v.Frame > c.Frame {
-		if _, err := c.scopeOf(v).Evaluate(expression); err == nil {
+		if _, err := c.ScopeOf(v).Evaluate(expression); err == nil {
 			return fmt.Sprintf(" (try \"frame %d\", which is your code)", v.Frame)
 		}
 	}
@@ -206,14 +133,14 @@ type laneValueJSON struct {
 	Lane     int  `json:"lane"`
 	Active   bool `json:"active"`
 	Faulting bool `json:"faulting"`
-	valueJSON
+	session.Shown
 }
 
 func (c *Call) printLanes(ctx context.Context, expression string, format eval.Format) error {
 	if c.Wave == nil {
-		return c.noWave()
+		return c.NoWave()
 	}
-	lanes, err := c.lanes()
+	lanes, err := c.Lanes()
 	if err != nil {
 		return err
 	}
@@ -222,8 +149,8 @@ func (c *Call) printLanes(ctx context.Context, expression string, format eval.Fo
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		value, err := c.scopeOf(c.WithLane(lane.Lane)).Evaluate(expression)
-		result[i] = laneValueJSON{lane.Lane, lane.Active, lane.Faulting, describeValue(value, err, format)}
+		value, err := c.ScopeOf(c.WithLane(lane.Lane)).Evaluate(expression)
+		result[i] = laneValueJSON{lane.Lane, lane.Active, lane.Faulting, session.Describe(value, err, format)}
 		anyValue = anyValue || !result[i].Error.Known
 	}
 	if !anyValue && len(result) > 0 {
@@ -232,11 +159,11 @@ func (c *Call) printLanes(ctx context.Context, expression string, format eval.Fo
 	table := NewTable("Lane", "State", expression)
 	for start, end := 0, 0; start < len(lanes); start = end {
 		var numbers []int
-		for ; end < len(lanes) && lanes[end].state() == lanes[start].state() && result[end].span() == result[start].span(); end++ {
+		for ; end < len(lanes) && laneState(lanes[end]) == laneState(lanes[start]) && valueSpan(result[end].Shown) == valueSpan(result[start].Shown); end++ {
 			numbers = append(numbers, lanes[end].Lane)
 		}
 		table.Row(numbers[0] <= c.Lane && c.Lane <= lanes[end-1].Lane, fmt.Sprintf("lane %d", numbers[0]),
-			Plain.cell(terminal.Ranges(numbers)), Cell{lanes[start].state()}, Cell{result[start].span(), result[start].note()})
+			Plain.cell(terminal.Ranges(numbers)), Cell{laneState(lanes[start])}, Cell{valueSpan(result[start].Shown), noteSpan(result[start].Shown)})
 	}
 	table.Print(c)
 	c.Result = result
@@ -295,34 +222,9 @@ func printType(_ context.Context, c *Call) error {
 	return nil
 }
 
-// SetConvenience carries out "$name = expression", and reports whether the statement was that.
-// A register's name is not the user's to take.
-func (s *Session) SetConvenience(statement string) (bool, error) {
-	target, expression, assigns := strings.Cut(statement, "=")
-	name, isDollar := strings.CutPrefix(strings.TrimSpace(target), "$")
-	if !assigns || !isDollar || name == "" || wordLength(name) != len(name) || name[0] <= '9' {
-		return false, nil
+func assign(_ context.Context, c *Call) error {
+	if !strings.Contains(c.Args, "=") {
+		return fmt.Errorf("there is no setting %q", c.Args)
 	}
-	if _, err := s.scope().Evaluate("$" + name); err == nil || slices.Contains(eval.IdentityNames(), name) {
-		return false, nil
-	}
-	value, err := s.Scope().Evaluate(expression)
-	if err == nil {
-		s.named[name] = frozen(value)
-	}
-	return true, err
-}
-
-func setInDump(_ context.Context, c *Call) error {
-	statement := c.Args
-	if word, rest := nextWord(statement); word == "var" || word == "variable" {
-		statement = rest
-	}
-	if done, err := c.SetConvenience(statement); done {
-		return err
-	}
-	if strings.Contains(statement, "=") {
-		return errors.New("a dump cannot be changed: only a $name of your own can be set")
-	}
-	return fmt.Errorf("there is no setting %q", c.Args)
+	return c.Assign(c.Args)
 }

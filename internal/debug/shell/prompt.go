@@ -13,7 +13,7 @@ import (
 )
 
 // Prompt returns the text that asks for a command.
-func (s *Session) Prompt() string { return "(" + s.Name + ") " }
+func (s *Shell) Prompt() string { return "(" + s.Name + ") " }
 
 // prompt reads commands from a terminal until the user quits.
 func (r *runner) prompt(ctx context.Context) error {

@@ -18,7 +18,7 @@ func registerCommands() []*Command {
 	return []*Command{
 		{Name: "info registers", Aliases: []string{"info r", "info all-registers"}, Group: Data, Usage: "[/FORMAT] [scalar|vector|system|all|NAME]...",
 			Needs: NeedsWave, Run: infoRegisters,
-			Complete: func(s *Session) []string { return append(registerNames(s), "scalar", "vector", "system", "all") },
+			Complete: func(s *Shell) []string { return append(registerNames(s), "scalar", "vector", "system", "all") },
 			Summary:  "Show registers, with status, mode, trap bits and TTMPs decoded by name",
 			Help: `Alone, it shows them all, and of a vector register the lane in focus. A vector register that is asked
 for by name or class is shown in every lane. Fields that are zero are left out. The formats are those of "print".
@@ -155,9 +155,9 @@ func laneList(mask wave.LaneMask) string {
 
 const registerColumn = 15
 
-func (v View) registerLine(r *wave.Register, format eval.Format) Line {
+func (c *Call) registerLine(r *wave.Register, format eval.Format) Line {
 	line := NewLine(Name.Textf("%-*s ", registerColumn-1, r.Name))
-	value, known := r.For(v.Lane)
+	value, known := r.For(c.Lane)
 	if !known {
 		line.Add(Faint.Text("<not saved>"))
 		return line
@@ -169,7 +169,7 @@ func (v View) registerLine(r *wave.Register, format eval.Format) Line {
 	case len(r.Fields) > 0:
 		line.Add(Notice.Text(strings.Replace("[ "+SetFields(r)+" ]", "  ", " ", 1)))
 	case r.Name == "pc":
-		line.Add(Function.Text("<" + v.Symbols.Label(wave.Address(value)) + ">"))
+		line.Add(Function.Text("<" + c.Symbols.Label(wave.Address(value)) + ">"))
 	case r.Name == "exec":
 		line.Add(Plain.Text("lanes " + laneList(wave.LaneMask(value))))
 	case r.Bits == 32:
@@ -178,7 +178,7 @@ func (v View) registerLine(r *wave.Register, format eval.Format) Line {
 		line.Add(Number.Text(strconv.FormatUint(value, 10)))
 	}
 	if r.Lanes != nil {
-		line.Add(Faint.Textf("  (lane %d)", v.Lane))
+		line.Add(Faint.Textf("  (lane %d)", c.Lane))
 	}
 	return line
 }

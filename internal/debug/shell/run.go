@@ -27,10 +27,10 @@ type Stdio struct {
 // steps, and then the prompt or whatever is piped in. SIGINT interrupts the command
 // that is running, or else the next one of the steps. SIGTERM and SIGHUP end the
 // session, so that the caller can clean up.
-func (s *Session) Run(ctx context.Context, flags Flags, stdio Stdio) error {
+func (s *Shell) Run(ctx context.Context, flags Flags, stdio Stdio) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	r := &runner{Session: s, Flags: flags, Stdio: stdio, palette: terminal.PaletteFor(stdio.Out)}
+	r := &runner{Shell: s, Flags: flags, Stdio: stdio, palette: terminal.PaletteFor(stdio.Out)}
 	r.interrupts = make(chan os.Signal, 1)
 	signal.Notify(r.interrupts, os.Interrupt)
 	defer signal.Stop(r.interrupts)
@@ -43,7 +43,7 @@ func (s *Session) Run(ctx context.Context, flags Flags, stdio Stdio) error {
 
 // runner prints what a session's commands do. Its methods return an error only to end the session.
 type runner struct {
-	*Session
+	*Shell
 	Flags
 	Stdio
 	palette terminal.Palette
@@ -92,7 +92,7 @@ func (r *runner) all(ctx context.Context) error {
 }
 
 // Greet prints the verdict and where the focus is.
-func (s *Session) Greet(ctx context.Context, emit func(Line)) {
+func (s *Shell) Greet(ctx context.Context, emit func(Line)) {
 	// Neither command can fail when there is a wave.
 	_, _ = s.run(ctx, "explain", emit)
 	if s.Wave != nil {
@@ -162,14 +162,14 @@ func await[T any](ctx context.Context, read func() (T, error)) (T, error) {
 }
 
 // command runs one line and reports its failure, with the place that locate adds.
-func (r *runner) command(session context.Context, line string, locate func(error) error) (failed bool, end error) {
-	ctx, stop := signal.NotifyContext(session, os.Interrupt)
+func (r *runner) command(outer context.Context, line string, locate func(error) error) (failed bool, end error) {
+	ctx, stop := signal.NotifyContext(outer, os.Interrupt)
 	defer stop()
 	if r.takeInterrupt() {
 		stop()
 	}
 	r.ran++
-	r.AnsweredInterrupt = false
+	r.answeredInterrupt = false
 	var err error
 	if r.JSON {
 		var record Record
@@ -182,13 +182,13 @@ func (r *runner) command(session context.Context, line string, locate func(error
 		cli.Warn(r.Err, r.NewWarnings()...)
 	}
 	stop() // This waits until a signal on its way has reached r.interrupts too.
-	if r.AnsweredInterrupt || errors.Is(err, ErrInterrupted) {
+	if r.answeredInterrupt || errors.Is(err, ErrInterrupted) {
 		r.takeInterrupt()
 	}
 	_, exits := errors.AsType[cli.ExitStatus](err)
 	switch {
-	case session.Err() != nil:
-		return true, context.Cause(session)
+	case outer.Err() != nil:
+		return true, context.Cause(outer)
 	case err == nil, exits, errors.Is(err, ErrQuit):
 		return false, err
 	case locate != nil:

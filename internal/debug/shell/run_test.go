@@ -57,7 +57,7 @@ func TestCtrlCIsNeverLostInAScript(t *testing.T) {
 				return err
 			}
 			<-ctx.Done()
-			c.AnsweredInterrupt = answered
+			c.answeredInterrupt = answered
 			return nil
 		}})
 		var out strings.Builder

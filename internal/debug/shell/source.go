@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
 	"gpudbg/wave"
@@ -39,6 +40,12 @@ type listPosition struct {
 	first, last int
 }
 
+// listFocus is the focus that a listing goes on in.
+type listFocus struct {
+	wave        *wave.Wave
+	lane, frame int
+}
+
 // Listing is a source file with its lines of interest.
 type Listing struct {
 	// File is the path that the compiler recorded.
@@ -50,8 +57,8 @@ type Listing struct {
 	Changed bool
 }
 
-// Listing reads a source file and marks it for the frame in focus.
-func (v View) Listing(file string) (*Listing, error) {
+// NewListing reads a source file and marks it for the frame in focus.
+func NewListing(v session.View, file string) (*Listing, error) {
 	source, err := v.Symbols.Source(file)
 	if err != nil {
 		return nil, err
@@ -69,7 +76,7 @@ func (v View) Listing(file string) (*Listing, error) {
 			}
 		}
 	}
-	if verdict := v.guilt(); verdict != nil && string(verdict.File) == file {
+	if verdict := v.Guilt(); verdict != nil && string(verdict.File) == file {
 		listing.Marks[int(verdict.Line)] |= Guilty
 	}
 	for _, address := range v.Breakpoints {
@@ -86,34 +93,6 @@ func (l *Listing) Line(n int) Line {
 	line.Add(Faint.Textf(" %*d  ", len(strconv.Itoa(len(l.Text))), n))
 	line.Add(highlight(l.Text[n-1])...)
 	return line
-}
-
-// Spotlight returns the place to show first: the guilty line of a blamed wave that has
-// not been moved from, else the frame's line, else that of the nearest caller with source.
-func (v View) Spotlight() (symbols.Place, error) {
-	if v.Wave == nil {
-		return symbols.Place{}, v.noWave()
-	}
-	if verdict := v.Blame(); verdict != nil && verdict.Line > 0 && v.Frame <= v.UserFrame() {
-		return symbols.Place{Function: string(verdict.Function), File: string(verdict.File), Line: int(verdict.Line)}, nil
-	}
-	frames := v.Stack().Frames
-	frames = frames[min(v.Frame, len(frames)-1):]
-	for _, frame := range frames {
-		if frame.File == "" || frame.Line == 0 {
-			continue
-		}
-		if !frame.Toolchain {
-			return frame.Place, nil
-		}
-		if _, err := v.Symbols.Source(frame.File); err == nil {
-			return frame.Place, nil
-		}
-	}
-	if frames[0].File != "" {
-		return frames[0].Place, nil
-	}
-	return symbols.Place{}, fmt.Errorf("no source line is known for %s: was it built with -g?", v.Symbols.Label(frames[0].PC))
 }
 
 // gutter returns the three columns before a line of a listing.
@@ -133,8 +112,8 @@ func gutter(marks Mark) []Span {
 	return spans
 }
 
-// PrintSourceLine shows a place's line, if its file can be found as it was compiled.
-func (c *Call) PrintSourceLine(place symbols.Place) {
+// printSourceLine shows a place's line, if its file can be found as it was compiled.
+func (c *Call) printSourceLine(place symbols.Place) {
 	if place.Line <= 0 || place.File == "" {
 		return
 	}
@@ -146,11 +125,11 @@ func (c *Call) PrintSourceLine(place symbols.Place) {
 // sourcePlace finds the line of a location.
 func (c *Call) sourcePlace(location string) (symbols.Place, error) {
 	if expression, ok := strings.CutPrefix(location, "*"); ok {
-		_, address, err := c.address(expression)
+		_, address, err := c.Address(expression)
 		if err != nil {
 			return symbols.Place{}, err
 		}
-		return c.placeAt(address)
+		return c.PlaceAt(address)
 	}
 	name, number := "", location
 	if colon := strings.LastIndexByte(location, ':'); colon >= 0 {
@@ -158,49 +137,25 @@ func (c *Call) sourcePlace(location string) (symbols.Place, error) {
 	}
 	line, err := strconv.ParseUint(number, 10, 31)
 	if err != nil {
-		return c.functionPlace(strings.Trim(location, `'"`))
+		return c.FunctionPlace(strings.Trim(location, `'"`))
 	}
 	file, err := c.sourceFile(name)
 	return symbols.Place{File: file, Line: int(line)}, err
 }
 
-func (v View) placeAt(address wave.Address) (symbols.Place, error) {
-	if chain := v.Symbols.Places(address); len(chain) > 0 && chain[0].Line > 0 {
-		return chain[0], nil
-	}
-	return symbols.Place{}, fmt.Errorf("no source line is known for %s", v.Symbols.Label(address))
-}
-
-func (v View) functionPlace(name string) (symbols.Place, error) {
-	if functions := v.Symbols.FunctionsNamed(name); len(functions) > 0 {
-		if chain := v.Symbols.Places(functions[0].Start); len(chain) > 0 && chain[len(chain)-1].Line > 0 {
-			return chain[len(chain)-1], nil
-		}
-		return v.placeAt(functions[0].Start)
-	}
-	for _, address := range v.Symbols.FunctionAddresses(name) {
-		for _, place := range v.Symbols.Places(address) {
-			if strings.Contains(place.Function, name) && place.Line > 0 {
-				return place, nil
-			}
-		}
-	}
-	return symbols.Place{}, fmt.Errorf("no function is called %q", name)
-}
-
 // sourceFile returns the recorded path that name is the end of; for "", the file last listed or in focus.
 func (c *Call) sourceFile(name string) (string, error) {
-	if c.listing.file != "" && (name == "" || IsFile(c.listing.file, name)) {
+	if c.listing.file != "" && (name == "" || session.IsFile(c.listing.file, name)) {
 		return c.listing.file, nil
 	}
 	place, err := c.Spotlight()
-	if name == "" || err == nil && IsFile(place.File, name) {
+	if name == "" || err == nil && session.IsFile(place.File, name) {
 		return place.File, err
 	}
 	addresses, _ := c.Symbols.LineAddresses(name, 1)
 	for _, address := range addresses {
 		for _, place := range c.Symbols.Places(address) {
-			if IsFile(place.File, name) {
+			if session.IsFile(place.File, name) {
 				return place.File, nil
 			}
 		}
@@ -266,7 +221,7 @@ func list(_ context.Context, c *Call) error {
 	if err != nil {
 		return err
 	}
-	listing, err := c.Listing(at.file)
+	listing, err := NewListing(c.View, at.file)
 	if err != nil {
 		return err
 	}
@@ -288,7 +243,7 @@ func list(_ context.Context, c *Call) error {
 }
 
 type lineJSON struct {
-	placeJSON
+	diagnose.Place
 	Addresses []wave.Address `json:"addresses"`
 }
 
@@ -309,7 +264,7 @@ func infoLine(_ context.Context, c *Call) error {
 		c.Print(Plain.Textf("Line %d of ", place.Line), Path.Text(place.File), Plain.Text(" starts at "), Addr.Text(address.String()),
 			Plain.Text(" <"), Function.Text(c.Symbols.Label(address)), Plain.Text(">."))
 	}
-	c.Result = lineJSON{placeOf(place), addresses}
+	c.Result = lineJSON{diagnose.PlaceOf(place), addresses}
 	return nil
 }
 
@@ -329,7 +284,7 @@ func infoSymbol(_ context.Context, c *Call) error {
 	if c.Args == "" {
 		return c.UsageError()
 	}
-	_, address, err := c.address(c.Args)
+	_, address, err := c.Address(c.Args)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 func stackCommands() []*Command {
 	return []*Command{
 		{Name: "backtrace", Aliases: []string{"bt", "where", "info stack"}, Group: Focusing, Usage: "[full|brief] [N]", Needs: NeedsWave,
-			Run: backtrace, Complete: func(*Session) []string { return []string{"full", "brief"} },
+			Run: backtrace, Complete: func(*Shell) []string { return []string{"full", "brief"} },
 			Summary: "Show the calls that led the lane to where it stopped",
 			Help: `Inlined calls are frames too. "full" adds each frame's variables, and "brief" leaves out addresses and
 arguments. N keeps the innermost N frames, and -N the outermost. A memory fault arrives late, so the
@@ -36,7 +36,7 @@ guilty instruction's calls follow where they differ.`},
 
 type frameJSON struct {
 	Number int `json:"frame"`
-	placeJSON
+	diagnose.Place
 	PC      wave.Address   `json:"pc"`
 	Inlined bool           `json:"inlined"`
 	FoundBy machine.Method `json:"found_by"`
@@ -44,12 +44,12 @@ type frameJSON struct {
 }
 
 func describeFrame(number int, f unwind.Frame) frameJSON {
-	return frameJSON{Number: number, placeJSON: placeOf(f.Place), PC: f.PC, Inlined: f.Inlined, FoundBy: f.Method}
+	return frameJSON{Number: number, Place: diagnose.PlaceOf(f.Place), PC: f.PC, Inlined: f.Inlined, FoundBy: f.Method}
 }
 
-func (v View) frameLine(number int, f unwind.Frame, brief bool) Line {
+func (c *Call) frameLine(number int, f unwind.Frame, brief bool) Line {
 	line := Line{Spans: []Span{Faint.Textf("#%-2d ", number)}, Link: fmt.Sprintf("frame %d", number)}
-	if number == v.Frame {
+	if number == c.Frame {
 		line.Marks = Current
 	}
 	if brief {
@@ -60,7 +60,7 @@ func (v View) frameLine(number int, f unwind.Frame, brief bool) Line {
 		line.Add(Addr.Text(f.PC.String()), Plain.Text(" in "))
 	}
 	line.Add(functionSpan(f.Function), Plain.Text(" ("))
-	args, _ := eval.Scope{Table: v.Symbols, Wave: v.Wave, Lane: v.Lane, Frame: &f}.Args()
+	args, _ := eval.Scope{Table: c.Symbols, Wave: c.Wave, Lane: c.Lane, Frame: &f}.Args()
 	for i, arg := range args {
 		if i > 0 {
 			line.Add(Plain.Text(", "))
@@ -94,12 +94,12 @@ func briefValue(v eval.Variable) Span {
 func (c *Call) printFrame() frameJSON {
 	frame := c.SelectedFrame()
 	c.Line(c.frameLine(c.Frame, frame, false))
-	c.PrintSourceLine(frame.Place)
+	c.printSourceLine(frame.Place)
 	if user := c.UserFrame(); user > c.Frame {
 		// Of the toolchain's code, what matters is where it was called.
 		caller := c.Stack().Frames[user]
 		c.Print(append([]Span{Faint.Textf("    called from #%d, ", user)}, placeCell(caller.Place, caller.PC)...)...)
-		c.PrintSourceLine(caller.Place)
+		c.printSourceLine(caller.Place)
 	}
 	return describeFrame(c.Frame, frame)
 }

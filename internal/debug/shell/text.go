@@ -7,6 +7,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 )
 
 // Role says what a piece of text is. The prompt and the TUI each choose its look.
@@ -157,3 +158,6 @@ func (r Role) cellf(format string, args ...any) Cell { return Cell{r.Textf(forma
 func wrap(text string, width int) []string {
 	return strings.Split(ansi.Wordwrap(text, width, ""), "\n")
 }
+
+// StateRole returns how the name of a wave's state is shown.
+func StateRole(s session.State) Role { return [...]Role{Plain, Keyword, Name, Notice, Bad}[s] }

@@ -123,11 +123,9 @@ func (e *evaluator) lookup(frame *unwind.Frame, name string) (v Value, found boo
 	if s, ok := e.Table.Enumerator(frame.SourcePC, name); ok {
 		return fromBits(s.Type, s.Bits), true, nil
 	}
-	kernel := e.Table.KernelOf(e.Wave.Dispatch)
+	kernel := unwind.Kernel(e.Table, e.Wave)
 	if kernel == nil {
-		if kernel = frame.Code.Kernel(); kernel == nil {
-			return Value{}, false, nil
-		}
+		return Value{}, false, nil
 	}
 	for i, arg := range kernel.Args {
 		if arg.Name == name || ArgumentName("", i) == name {

@@ -55,3 +55,11 @@ func UserPlace(chain []Place) (Place, bool) {
 	}
 	return Place{}, false
 }
+
+// ShownPlace returns the one place that stands for a chain: the user's, or else the innermost.
+func ShownPlace(chain []Place) Place {
+	if place, ok := UserPlace(chain); ok || len(chain) == 0 {
+		return place
+	}
+	return chain[0]
+}

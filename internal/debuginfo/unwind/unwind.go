@@ -116,3 +116,15 @@ func (f *Frame) State() (machine.State, error) {
 	}
 	return f.call.State, nil
 }
+
+// Kernel returns the kernel that a wave runs, or nil: its dispatch's, or else the one that its calls start in.
+func Kernel(table *symbols.Table, w *wave.Wave) *symbols.Kernel {
+	if kernel := table.KernelOf(w.Dispatch); kernel != nil {
+		return kernel
+	}
+	if kernel := table.KernelAt(w.SourcePC()); kernel != nil {
+		return kernel
+	}
+	frames := Stack(table, w, -1).Frames
+	return table.KernelAt(frames[len(frames)-1].SourcePC)
+}

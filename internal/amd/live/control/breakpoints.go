@@ -8,51 +8,40 @@ import (
 	"slices"
 
 	"gpudbg/internal/amd/amdgpu"
-	"gpudbg/internal/debuginfo/eval"
+	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/debug/process"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/trap"
 	"gpudbg/wave"
 )
 
-// Number names a breakpoint or watchpoint, from 1.
-type Number int
-
-// Location is where to stop: an Address, a File and Line, or a Function.
-type Location struct {
-	Function, File string
-	Line           int
-	Address        wave.Optional[wave.Address]
-}
-
-func (l Location) String() string {
-	switch {
-	case l.Address.Known:
-		return "*" + l.Address.String()
-	case l.File != "":
-		return fmt.Sprintf("%s:%d", l.File, l.Line)
-	}
-	return l.Function
-}
-
-// Breakpoint is a place in the code, or with Watch one in memory, at which waves stop.
-type Breakpoint struct {
-	Number   Number
-	Location Location
-	Watch    *Watch
-	// Condition must hold in an active lane. Workgroup and Wave, if known, must match.
-	Condition string
-	Workgroup wave.Optional[wave.Dim3]
-	Wave      wave.Optional[wave.ID]
-	// Temporary ones are deleted at their first stop. Ignore is the number of hits still to pass.
-	Temporary, Disabled bool
-	Hits, Ignore        int
-
-	// addresses is empty while the breakpoint is pending.
-	addresses map[objectKey][]wave.Address
-	// found is true once some code has had its place.
-	found bool
+// breakpoint is what it takes to keep one of the user's set.
+type breakpoint struct {
+	*process.Breakpoint
+	byObject map[objectKey][]wave.Address
 	// anchor finds an address again when its code is loaded elsewhere, as in the next run.
 	anchor anchor
+	// value is what a watchpoint saw last.
+	value []byte
+	slots map[wave.AgentID]kfd.WatchSlot
+}
+
+func newBreakpoint(b *process.Breakpoint) *breakpoint {
+	return &breakpoint{Breakpoint: b, byObject: map[objectKey][]wave.Address{}}
+}
+
+// keep forgets the addresses in code objects that are not present, and lists the rest.
+func (b *breakpoint) keep(present func(objectKey) bool) {
+	maps.DeleteFunc(b.byObject, func(key objectKey, _ []wave.Address) bool { return !present(key) })
+	b.Addresses = slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(b.byObject))...))))
+}
+
+// Breakpoints implements [process.Debugger].
+func (d *Debugger) Breakpoints() (list []*process.Breakpoint) {
+	for _, b := range d.breakpoints {
+		list = append(list, b.Breakpoint)
+	}
+	return list
 }
 
 type anchor struct {
@@ -60,27 +49,16 @@ type anchor struct {
 	size, offset uint64
 }
 
-// NeverFound reports whether no code that has been loaded so far had the breakpoint's place.
-func (b *Breakpoint) NeverFound() bool { return b.Watch == nil && !b.found }
-
-// Addresses lists where the breakpoint is set. Each GPU has its own copy of the code.
-func (b *Breakpoint) Addresses() []wave.Address {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(b.addresses))...))))
-}
-
-// Breakpoints lists the breakpoints and watchpoints. After changing one, call Update.
-func (d *Debugger) Breakpoints() []*Breakpoint { return d.breakpoints }
-
-// Add numbers a breakpoint and sets it in the code that is loaded, and in all that is loaded later.
-func (d *Debugger) Add(b *Breakpoint) error {
-	b.addresses = make(map[objectKey][]wave.Address)
+// Add implements [process.Debugger].
+func (d *Debugger) Add(wanted *process.Breakpoint) error {
+	b := newBreakpoint(wanted)
 	d.breakpoints = append(d.breakpoints, b)
 	err := d.place(b)
 	if err == nil {
 		err = d.Update()
 	}
 	if err != nil {
-		return errors.Join(err, d.Delete(b))
+		return errors.Join(err, d.Delete(wanted))
 	}
 	d.lastNumber++
 	b.Number = d.lastNumber
@@ -88,7 +66,7 @@ func (d *Debugger) Add(b *Breakpoint) error {
 }
 
 // place looks at the process afresh: host threads have run on since the stop, and may have made queues and loaded code.
-func (d *Debugger) place(b *Breakpoint) error {
+func (d *Debugger) place(b *breakpoint) error {
 	if d.Table() == nil {
 		return nil
 	}
@@ -99,15 +77,15 @@ func (d *Debugger) place(b *Breakpoint) error {
 }
 
 // Delete removes a breakpoint. Waves that wait to be reported at it go on instead.
-func (d *Debugger) Delete(b *Breakpoint) error {
+func (d *Debugger) Delete(b *process.Breakpoint) error {
 	b.Disabled = true
 	err := d.Update()
-	d.breakpoints = slices.DeleteFunc(slices.Clone(d.breakpoints), func(other *Breakpoint) bool { return other == b })
+	d.breakpoints = slices.DeleteFunc(slices.Clone(d.breakpoints), func(other *breakpoint) bool { return other.Breakpoint == b })
 	return err
 }
 
 // resolve adds the addresses in a table's code objects.
-func (b *Breakpoint) resolve(table *symbols.Table) error {
+func (b *breakpoint) resolve(table *symbols.Table) error {
 	var found []wave.Address
 	switch l := b.Location; {
 	case l.Address.Known:
@@ -126,18 +104,19 @@ func (b *Breakpoint) resolve(table *symbols.Table) error {
 				address = pastPreload(table, address)
 			}
 			key := keyOf(object.CodeObject)
-			b.addresses[key], b.found = append(b.addresses[key], address), true
+			b.byObject[key], b.Found = append(b.byObject[key], address), true
 		}
 	}
+	b.keep(func(objectKey) bool { return true })
 	return nil
 }
 
-func (b *Breakpoint) findAddress(table *symbols.Table) ([]wave.Address, error) {
+func (b *breakpoint) findAddress(table *symbols.Table) ([]wave.Address, error) {
 	address := b.Location.Address.Value
 	switch {
-	case len(b.addresses) > 0, !b.found && table.ObjectAt(address) == nil:
+	case len(b.byObject) > 0, !b.Found && table.ObjectAt(address) == nil:
 		return nil, nil
-	case b.found:
+	case b.Found:
 		functions := table.FunctionsNamed(b.anchor.symbol)
 		i := slices.IndexFunc(functions, func(f *symbols.Function) bool { return f.Size() == b.anchor.size })
 		if i < 0 {
@@ -155,9 +134,9 @@ func (b *Breakpoint) findAddress(table *symbols.Table) ([]wave.Address, error) {
 
 // forgetAddresses is for when all code has gone. Watched memory has gone with it.
 func (d *Debugger) forgetAddresses() {
-	d.breakpoints = slices.DeleteFunc(slices.Clone(d.breakpoints), func(b *Breakpoint) bool { return b.Watch != nil })
+	d.breakpoints = slices.DeleteFunc(slices.Clone(d.breakpoints), func(b *breakpoint) bool { return b.Watch != nil })
 	for _, b := range d.breakpoints {
-		clear(b.addresses)
+		b.keep(func(objectKey) bool { return false })
 	}
 }
 
@@ -186,7 +165,7 @@ func (d *Debugger) Update() error {
 func (d *Debugger) wanted() map[wave.Address]bool {
 	wanted := make(map[wave.Address]bool)
 	for _, b := range d.breakpoints {
-		for _, address := range b.Addresses() {
+		for _, address := range b.Addresses {
 			if !b.Disabled {
 				wanted[address] = true
 			}
@@ -236,32 +215,4 @@ func breakpointFor(table *symbols.Table, address wave.Address) ([]byte, error) {
 		return nil, fmt.Errorf("the code there is for %s, which this version does not know", arch)
 	}
 	return code, nil
-}
-
-// triggers says whether a wave at the breakpoint is to stop, and for which lane.
-// A condition that cannot be evaluated stops it, as in GDB.
-func (b *Breakpoint) triggers(table *symbols.Table, w *wave.Wave) (lane wave.Optional[int], stops bool, err error) {
-	if b.Disabled || b.Wave.Known && b.Wave.Value != w.ID {
-		return lane, false, nil
-	}
-	if b.Workgroup.Known && !w.Workgroup.Position.Known {
-		return lane, true, errors.New("the wave started before the debugger came, so its workgroup is unknown")
-	}
-	if b.Workgroup.Known && b.Workgroup != w.Workgroup.Position {
-		return lane, false, nil
-	}
-	if b.Condition == "" {
-		return lane, true, nil
-	}
-	for n := range w.Exec.All() {
-		value, err := eval.Scope{Table: table, Wave: w, Lane: n}.Evaluate(b.Condition)
-		holds := false
-		if err == nil {
-			holds, err = value.Truth()
-		}
-		if holds || err != nil {
-			return wave.Known(n), true, err
-		}
-	}
-	return lane, false, nil
 }

@@ -15,15 +15,13 @@ import (
 	"gpudbg/coredump"
 	"gpudbg/internal/amd/live"
 	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/debug/process"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/watch/source"
 	"gpudbg/wave"
 )
-
-// ErrNotRunning is the answer to what needs a process while there is none.
-var ErrNotRunning = errors.New("the program is not being run")
 
 // Options says where symbols are, and where a launched program reads and writes.
 type Options struct {
@@ -39,8 +37,8 @@ type Debugger struct {
 	options     Options
 	device      *kfd.Device
 	precise     bool
-	breakpoints []*Breakpoint
-	lastNumber  Number
+	breakpoints []*breakpoint
+	lastNumber  process.Number
 	// debuggee is nil while there is no process.
 	*debuggee
 }
@@ -88,7 +86,7 @@ func New(options Options) (*Debugger, error) {
 	return &Debugger{options: options, device: device}, nil
 }
 
-// PID returns the process's id, or 0 if there is none.
+// PID implements [process.Debugger].
 func (d *Debugger) PID() procfs.PID {
 	if d.debuggee == nil {
 		return 0
@@ -96,7 +94,7 @@ func (d *Debugger) PID() procfs.PID {
 	return d.pid
 }
 
-// Table returns the stopped process's snapshot with its symbols, or nil.
+// Table implements [process.Debugger].
 func (d *Debugger) Table() *symbols.Table {
 	if d.debuggee == nil {
 		return nil
@@ -104,7 +102,7 @@ func (d *Debugger) Table() *symbols.Table {
 	return d.table
 }
 
-// Origin returns what is known of the process and its fault beyond the waves.
+// Origin implements [process.Debugger].
 func (d *Debugger) Origin() coredump.Origin {
 	if d.debuggee == nil {
 		return coredump.Origin{}
@@ -114,10 +112,10 @@ func (d *Debugger) Origin() coredump.Origin {
 	return origin
 }
 
-// Image returns the stopped process in the raw, and where to find its files.
+// Image implements [process.Debugger].
 func (d *Debugger) Image() (*coredump.Image, symbols.Options, error) {
 	if d.Table() == nil {
-		return nil, symbols.Options{}, ErrNotRunning
+		return nil, symbols.Options{}, process.ErrNotRunning
 	}
 	image, err := d.process.Image()
 	if err == nil {
@@ -137,16 +135,16 @@ func (d *Debugger) begin(launched bool) {
 	d.debuggee = &debuggee{launched: launched, tracer: h.tracer, host: h}
 }
 
-func (d *Debugger) enter(process *live.Process) error {
+func (d *Debugger) enter(p *live.Process) error {
 	if d.space != nil {
 		_ = d.process.Detach() // its address space has gone, which leaves only the undo record
 		d.process.Close()
 	}
-	d.pid = process.PID
-	d.space = &space{process: process, objects: map[objectKey]bool{}, planted: map[wave.Address]bool{}, waves: map[wave.ID]*waveState{}, slots: map[slotKey]wave.Range{}}
+	d.pid = p.PID
+	d.space = &space{process: p, objects: map[objectKey]bool{}, planted: map[wave.Address]bool{}, waves: map[wave.ID]*waveState{}, slots: map[slotKey]wave.Range{}}
 	d.forgetAddresses()
-	if d.hadRuntime = d.hadRuntime || process.RuntimeUp(); d.precise {
-		return process.SetPreciseMemory(true)
+	if d.hadRuntime = d.hadRuntime || p.RuntimeUp(); d.precise {
+		return p.SetPreciseMemory(true)
 	}
 	return nil
 }
@@ -164,7 +162,7 @@ func (d *Debugger) runtimeChanged(_ *live.Process, up bool) {
 	}
 }
 
-// Launch starts a program. Its GPU work does not start before Continue.
+// Launch implements [process.Debugger].
 func (d *Debugger) Launch(argv []string) error {
 	d.begin(true)
 	// Its own group keeps the terminal's Ctrl-C from it.
@@ -183,27 +181,27 @@ func (d *Debugger) Launch(argv []string) error {
 	return nil
 }
 
-// Attach takes a running process, and stops its GPU work.
-func (d *Debugger) Attach(pid procfs.PID) (Stop, error) {
+// Attach implements [process.Debugger].
+func (d *Debugger) Attach(pid procfs.PID) (process.Stop, error) {
 	d.begin(false)
-	process, err := d.host.seize(pid)
+	p, err := d.host.seize(pid)
 	if err == nil {
-		err = d.enter(process)
+		err = d.enter(p)
 	}
 	if err == nil {
 		err = d.halt()
 	}
 	if err != nil {
-		return Stop{}, errors.Join(err, d.Detach())
+		return process.Stop{}, errors.Join(err, d.Detach())
 	}
 	stop, faulted := d.nextFault()
 	if !faulted {
-		stop = Stop{Cause: Interrupted}
+		stop = process.Stop{Cause: process.Interrupted}
 	}
 	return d.present(stop), nil
 }
 
-// Detach takes back all changes and lets the process go on. A fault that it has had is passed on.
+// Detach implements [process.Debugger].
 func (d *Debugger) Detach() error {
 	if d.debuggee == nil {
 		return nil
@@ -220,10 +218,10 @@ func (d *Debugger) Detach() error {
 	return err
 }
 
-// Kill ends the process, and if we launched it, its process group.
+// Kill implements [process.Debugger].
 func (d *Debugger) Kill() error {
 	if d.debuggee == nil {
-		return ErrNotRunning
+		return process.ErrNotRunning
 	}
 	// It may have ended long ago, at the prompt, and its id be another's by now.
 	if !d.host.hasEnded() {
@@ -239,7 +237,7 @@ func (d *Debugger) Kill() error {
 	return nil
 }
 
-// Close kills a program that we launched, and detaches from any other.
+// Close implements [process.Debugger].
 func (d *Debugger) Close() error {
 	if d.debuggee != nil && d.launched {
 		return d.Kill()
@@ -275,5 +273,5 @@ func (d *Debugger) SetPreciseMemory(on bool) error {
 	return nil
 }
 
-// PreciseMemory reports the setting.
+// PreciseMemory implements [process.Debugger].
 func (d *Debugger) PreciseMemory() bool { return d.precise }

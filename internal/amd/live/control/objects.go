@@ -2,7 +2,6 @@ package control
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"gpudbg/internal/amd/amdgpu"
@@ -51,7 +50,7 @@ func (d *Debugger) followObjects() {
 	d.objects = present
 	table := d.tableOf(fresh)
 	for _, b := range d.breakpoints {
-		maps.DeleteFunc(b.addresses, func(key objectKey, _ []wave.Address) bool { return !present[key] })
+		b.keep(func(key objectKey) bool { return present[key] })
 		if b.Watch != nil || len(fresh) == 0 {
 			continue
 		}
@@ -63,7 +62,7 @@ func (d *Debugger) followObjects() {
 
 // hearOfLoads plants the host's breakpoint, but only once there is a use for it.
 func (d *Debugger) hearOfLoads() error {
-	if !d.process.RuntimeUp() || !slices.ContainsFunc(d.breakpoints, func(b *Breakpoint) bool { return b.Watch == nil }) {
+	if !d.process.RuntimeUp() || !slices.ContainsFunc(d.breakpoints, func(b *breakpoint) bool { return b.Watch == nil }) {
 		return nil
 	}
 	memory := d.process.Memory()

@@ -10,54 +10,17 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpudbg/internal/amd/live"
-	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/debug/process"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 
-// Cause is why a run ended.
-type Cause string
-
-// The causes.
-const (
-	Interrupted   Cause = "interrupted"
-	HitBreakpoint Cause = "breakpoint"
-	HitWatchpoint Cause = "watchpoint"
-	// Trapped is the program's own llvm.debugtrap or breakpoint instruction.
-	Trapped   Cause = "trap"
-	Stepped   Cause = "step"
-	WaveEnded Cause = "wave_ended"
-	Faulted   Cause = "fault"
-	Exited    Cause = "exited"
-)
-
-// Stop is the end of a run.
-type Stop struct {
-	Cause Cause
-	// Wave is 0 if no one wave is the cause. Lane is known if one lane is.
-	Wave       wave.ID
-	Lane       wave.Optional[int]
-	Breakpoint *Breakpoint
-	// Problem is why the breakpoint's condition could not be evaluated.
-	Problem error
-	// Touch is set for a watchpoint.
-	Touch *Touch
-	// Exceptions is set for a fault, and Status for an exit.
-	Exceptions kfd.Exceptions
-	Status     unix.WaitStatus
-	// NoRuntime is set for the exit of a process that never started the ROCm runtime.
-	NoRuntime bool
-	// Waiting counts the other waves whose stops the next runs will report.
-	Waiting int
-}
-
 // errExited unwinds a run whose process has ended.
 var errExited = errors.New("the program has ended")
 
-// Continue runs until a wave stops, the program ends, or ctx does.
-// After a fault it passes that on, which as a rule ends the program.
-func (d *Debugger) Continue(ctx context.Context) (Stop, error) {
-	return d.running(ctx, func() (Stop, error) {
+// Continue implements [process.Debugger].
+func (d *Debugger) Continue(ctx context.Context) (process.Stop, error) {
+	return d.running(ctx, func() (process.Stop, error) {
 		if d.faultShown {
 			d.passFault()
 		}
@@ -66,24 +29,27 @@ func (d *Debugger) Continue(ctx context.Context) (Stop, error) {
 				return stop, nil
 			}
 			if ctx.Err() != nil {
-				return Stop{Cause: Interrupted}, nil
+				return process.Stop{Cause: process.Interrupted}, nil
 			}
 			if err := d.runOnce(ctx, 0); err != nil {
-				return Stop{}, err
+				return process.Stop{}, err
 			}
 		}
 	})
 }
 
 // running does what every way of running needs at its start and end.
-func (d *Debugger) running(ctx context.Context, run func() (Stop, error)) (Stop, error) {
+func (d *Debugger) running(ctx context.Context, run func() (process.Stop, error)) (process.Stop, error) {
 	if d.debuggee == nil {
-		return Stop{}, ErrNotRunning
+		return process.Stop{}, process.ErrNotRunning
 	}
 	d.forgetIfGone()
 	stop, err := run()
 	if errors.Is(err, errExited) {
-		stop = Stop{Cause: Exited, Status: d.host.status, NoRuntime: !d.hadRuntime}
+		stop = process.Stop{Cause: process.Exited, ExitCode: d.host.status.ExitStatus(), NoRuntime: !d.hadRuntime}
+		if d.host.status.Signaled() {
+			stop.Signal = unix.SignalName(d.host.status.Signal())
+		}
 		d.bury()
 		return stop, nil
 	}
@@ -93,7 +59,7 @@ func (d *Debugger) running(ctx context.Context, run func() (Stop, error)) (Stop,
 	err = cmp.Or(err, d.refresh())
 	if d.forgetIfGone() && (err == nil || errors.Is(err, live.ErrGone)) {
 		if ctx.Err() != nil {
-			return Stop{Cause: Interrupted}, nil
+			return process.Stop{Cause: process.Interrupted}, nil
 		}
 		return d.Continue(ctx) // which tells how it ended
 	}

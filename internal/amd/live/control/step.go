@@ -9,6 +9,7 @@ import (
 
 	"gpudbg/internal/amd/isa"
 	"gpudbg/internal/amd/live"
+	"gpudbg/internal/debug/process"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/wave"
@@ -21,14 +22,6 @@ const (
 	stepPatience = 5 * time.Second
 )
 
-// Stride is how far one step goes.
-type Stride struct {
-	// Line steps to another source line, and not by one instruction. Over steps over calls.
-	Line, Over bool
-	// Onward steps over lines, and does not stop at one that a loop goes back to.
-	Onward bool
-}
-
 // stepper moves one wave. Other waves run meanwhile, as it may wait for them,
 // but their breakpoints are reported only afterwards, so that the focus stays.
 type stepper struct {
@@ -38,27 +31,27 @@ type stepper struct {
 }
 
 // cutShort carries a stop that came before the step was done.
-type cutShort struct{ Stop }
+type cutShort struct{ process.Stop }
 
 func (cutShort) Error() string { return "the step was cut short" }
 
-func (d *Debugger) stepping(ctx context.Context, id wave.ID, move func(*stepper) error) (Stop, error) {
+func (d *Debugger) stepping(ctx context.Context, id wave.ID, move func(*stepper) error) (process.Stop, error) {
 	s := &stepper{d, ctx, id}
 	if d.Table() == nil || s.wave() == nil {
-		return Stop{}, fmt.Errorf("there is no wave %d", id)
+		return process.Stop{}, fmt.Errorf("there is no wave %d", id)
 	}
 	if fault := s.wave().Fault(); fault != wave.NoFault {
-		return Stop{}, fmt.Errorf("wave %d has faulted (%s), and cannot go on: \"continue\" passes the fault to the program", id, fault)
+		return process.Stop{}, fmt.Errorf("wave %d has faulted (%s), and cannot go on: \"continue\" passes the fault to the program", id, fault)
 	}
-	return d.running(ctx, func() (Stop, error) {
+	return d.running(ctx, func() (process.Stop, error) {
 		if s.wave() == nil {
-			return Stop{}, live.ErrGone
+			return process.Stop{}, live.ErrGone
 		}
 		err := move(s)
 		if cut, ok := errors.AsType[cutShort](err); ok {
 			return cut.Stop, nil
 		}
-		return Stop{Cause: Stepped, Wave: id}, err
+		return process.Stop{Cause: process.Stepped, Wave: id}, err
 	})
 }
 
@@ -92,13 +85,13 @@ func (s *stepper) advance(goals ...wave.Address) error {
 			return cutShort{stop}
 		}
 		if s.wave() == nil {
-			return cutShort{Stop{Cause: WaveEnded, Wave: s.id}}
+			return cutShort{process.Stop{Cause: process.WaveEnded, Wave: s.id}}
 		}
 		if own, ok := state.take(); ok {
 			return cutShort{own}
 		}
 		if s.ctx.Err() != nil {
-			return cutShort{Stop{Cause: Interrupted, Wave: s.id}}
+			return cutShort{process.Stop{Cause: process.Interrupted, Wave: s.id}}
 		}
 		if state.arrived {
 			return nil
@@ -196,8 +189,8 @@ func (s *stepper) line(over bool) error {
 	}
 }
 
-// Step moves one wave by a stride, count times.
-func (d *Debugger) Step(ctx context.Context, id wave.ID, stride Stride, count int) (Stop, error) {
+// Step implements [process.Debugger].
+func (d *Debugger) Step(ctx context.Context, id wave.ID, stride process.Stride, count int) (process.Stop, error) {
 	return d.stepping(ctx, id, func(s *stepper) (err error) {
 		for ; count > 0 && err == nil; count-- {
 			switch {
@@ -213,8 +206,8 @@ func (d *Debugger) Step(ctx context.Context, id wave.ID, stride Stride, count in
 	})
 }
 
-// Finish runs a wave until the nth frame of a lane's stack has returned.
-func (d *Debugger) Finish(ctx context.Context, id wave.ID, lane, n int) (Stop, error) {
+// Finish implements [process.Debugger].
+func (d *Debugger) Finish(ctx context.Context, id wave.ID, lane, n int) (process.Stop, error) {
 	return d.stepping(ctx, id, func(s *stepper) error {
 		trace := unwind.Stack(s.table, s.wave(), lane)
 		if n+1 >= len(trace.Frames) {

@@ -5,20 +5,21 @@ import (
 	"slices"
 
 	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/debug/process"
 	"gpudbg/wave"
 )
 
 // owes reports whether a stop is pending, after dropping those whose breakpoint has gone.
 func (s *waveState) owes() bool {
-	s.pending = slices.DeleteFunc(s.pending, func(stop Stop) bool { return stop.Breakpoint != nil && stop.Breakpoint.Disabled })
+	s.pending = slices.DeleteFunc(s.pending, func(stop process.Stop) bool { return stop.Breakpoint != nil && stop.Breakpoint.Disabled })
 	return len(s.pending) > 0
 }
 
 // take returns the first pending stop that counts. Breakpoints at one place all count a hit, and make one stop.
-func (s *waveState) take() (taken Stop, ok bool) {
-	for s.owes() && (!ok || taken.Cause == HitBreakpoint) {
+func (s *waveState) take() (taken process.Stop, ok bool) {
+	for s.owes() && (!ok || taken.Cause == process.HitBreakpoint) {
 		stop := s.pending[0]
-		if s.pending, s.seen = s.pending[1:], true; stop.Breakpoint.counts() && (!ok || stop.Breakpoint.Temporary) {
+		if s.pending, s.seen = s.pending[1:], true; counts(stop.Breakpoint) && (!ok || stop.Breakpoint.Temporary) {
 			taken, ok = stop, true
 		}
 	}
@@ -34,7 +35,7 @@ func (d *Debugger) judgeArrivals() error {
 			continue
 		}
 		if state.unjudged = false; w.Fault() != wave.NoFault {
-			state.pending = []Stop{{Cause: Faulted, Wave: w.ID}}
+			state.pending = []process.Stop{{Cause: process.Faulted, Wave: w.ID}}
 			continue
 		}
 		if state.reasons.Has(wave.StopWatchpoint) {
@@ -45,7 +46,7 @@ func (d *Debugger) judgeArrivals() error {
 		}
 		// A trap that only served us is not shown.
 		if state.reasons &= wave.StopDebugTrap; state.reasons != 0 {
-			state.pending = []Stop{{Cause: Trapped, Wave: w.ID}}
+			state.pending = []process.Stop{{Cause: process.Trapped, Wave: w.ID}}
 		}
 		if d.judgeBreakpoints(w, state); state.arrived && state.reasons == 0 {
 			state.reasons = wave.StopSingleStep
@@ -59,14 +60,14 @@ func (d *Debugger) judgeArrivals() error {
 
 // judgeBreakpoints also catches a wave that has stepped onto a breakpoint, as it will step over that next.
 func (d *Debugger) judgeBreakpoints(w *wave.Wave, state *waveState) {
-	state.pending = slices.DeleteFunc(state.pending, func(stop Stop) bool { return stop.Cause == HitBreakpoint })
+	state.pending = slices.DeleteFunc(state.pending, func(stop process.Stop) bool { return stop.Cause == process.HitBreakpoint })
 	state.reasons &^= wave.StopBreakpoint
 	for _, b := range d.breakpoints {
-		if !d.planted[w.PC] || !slices.Contains(b.Addresses(), w.PC) {
+		if !d.planted[w.PC] || !slices.Contains(b.Addresses, w.PC) {
 			continue
 		}
-		if lane, stops, err := b.triggers(d.table, w); stops {
-			state.pending = append(state.pending, Stop{Cause: HitBreakpoint, Wave: w.ID, Lane: lane, Breakpoint: b, Problem: err})
+		if lane, stops, err := b.Triggers(d.table, w); stops {
+			state.pending = append(state.pending, process.Stop{Cause: process.HitBreakpoint, Wave: w.ID, Lane: lane, Breakpoint: b.Breakpoint, Problem: err})
 			state.reasons |= wave.StopBreakpoint
 		}
 	}
@@ -86,7 +87,7 @@ func (d *Debugger) passFault() {
 
 // nextFault takes the faults that the user has yet to hear of. What follows from one that
 // was passed on is none: the interrupts of a queue's other waves trickle in for a while.
-func (d *Debugger) nextFault() (stop Stop, ok bool) {
+func (d *Debugger) nextFault() (stop process.Stop, ok bool) {
 	doomed := make(map[wave.QueueID]bool)
 	var faulted []*wave.Wave
 	for _, w := range d.snapshotWaves() {
@@ -96,17 +97,20 @@ func (d *Debugger) nextFault() (stop Stop, ok bool) {
 			faulted, state.pending = append(faulted, w), nil
 		}
 	}
-	stop = Stop{Cause: Faulted, Exceptions: d.process.Raised()}
+	raised := d.process.Raised()
+	if stop.Cause = process.Faulted; raised != 0 {
+		stop.Exceptions = raised.String()
+	}
 	if i := slices.IndexFunc(faulted, func(w *wave.Wave) bool { return !doomed[w.Queue.ID] }); i >= 0 {
 		stop.Wave = faulted[i].ID
 	}
-	ok = stop.Wave != 0 || d.table != nil && stop.Exceptions&^d.passed != 0 && !d.faultShown
+	ok = stop.Wave != 0 || d.table != nil && raised&^d.passed != 0 && !d.faultShown
 	d.faultShown = d.faultShown || ok
 	return stop, ok
 }
 
 // nextStop takes the next stop that is owed to the user: a fault first, then in the order of the grid.
-func (d *Debugger) nextStop() (Stop, bool) {
+func (d *Debugger) nextStop() (process.Stop, bool) {
 	if stop, ok := d.nextFault(); ok {
 		return stop, true
 	}
@@ -122,11 +126,11 @@ func (d *Debugger) nextStop() (Stop, bool) {
 			return stop, true
 		}
 	}
-	return Stop{}, false
+	return process.Stop{}, false
 }
 
 // counts records a hit, and reports whether it is one to stop for. b may be nil.
-func (b *Breakpoint) counts() bool {
+func counts(b *process.Breakpoint) bool {
 	if b == nil {
 		return true
 	}
@@ -142,7 +146,7 @@ func gridOrder(a, b *wave.Wave) int {
 	return cmp.Or(cmp.Compare(p[2], q[2]), cmp.Compare(p[1], q[1]), cmp.Compare(p[0], q[0]), cmp.Compare(a.Index.Value, b.Index.Value))
 }
 
-func (d *Debugger) present(stop Stop) Stop {
+func (d *Debugger) present(stop process.Stop) process.Stop {
 	if b := stop.Breakpoint; b != nil && b.Temporary {
 		if err := d.Delete(b); err != nil {
 			d.options.Warn(err.Error())

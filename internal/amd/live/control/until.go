@@ -6,27 +6,19 @@ import (
 	"fmt"
 	"slices"
 
+	"gpudbg/internal/debug/process"
 	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/wave"
 )
 
-// Destination is where one wave is to run to.
-type Destination struct {
-	Location Location
-	// Lane and Frame choose the frame whose return ends the run too.
-	Lane, Frame int
-	// AnyFrame counts an arrival in the functions that the frame calls.
-	AnyFrame bool
-}
-
-// RunTo runs a wave until it reaches a destination, or the real function of that frame returns.
-func (d *Debugger) RunTo(ctx context.Context, id wave.ID, to Destination) (Stop, error) {
+// RunTo implements [process.Debugger].
+func (d *Debugger) RunTo(ctx context.Context, id wave.ID, to process.Destination) (process.Stop, error) {
 	return d.stepping(ctx, id, func(s *stepper) error {
-		place := &Breakpoint{Location: to.Location, addresses: make(map[objectKey][]wave.Address)}
+		place := newBreakpoint(&process.Breakpoint{Location: to.Location})
 		if err := place.resolve(s.code); err != nil {
 			return err
 		}
-		places := place.Addresses()
+		places := place.Addresses
 		if len(places) == 0 {
 			return fmt.Errorf("no code that is loaded has %s", to.Location)
 		}

@@ -14,41 +14,18 @@ import (
 	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/amd/replay"
 	"gpudbg/internal/base/terminal"
-	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/debug/process"
 	"gpudbg/trap"
 	"gpudbg/wave"
 )
 
-const (
-	// smallestBlock is what every GPU can watch. Some claim 64 bytes, not all truly.
-	smallestBlock = 128
-	// MaxWatchSize bounds the bytes that are compared at each hit.
-	MaxWatchSize = 1 << 20
-)
+// smallestBlock is what every GPU can watch. Some claim 64 bytes, not all truly.
+const smallestBlock = 128
 
-// Watch is global memory whose accesses stop a wave.
-type Watch struct {
-	wave.Range
-	Mode kfd.WatchMode
-	// Expression and Type are for showing it.
-	Expression string
-	Type       *symbols.Type
-
-	value []byte
-	slots map[wave.AgentID]kfd.WatchSlot
-}
-
-// Touch is a watchpoint's hit.
-type Touch struct {
-	Old, New []byte
-	// Instruction is known if the wave's registers show that it reached the watched
-	// bytes. Otherwise the wave is only known to have accessed Block, which the GPU watches.
-	Instruction wave.Optional[wave.Address]
-	Block       wave.Range
-}
+var watchModes = map[process.WatchMode]kfd.WatchMode{process.WatchRead: kfd.WatchRead, process.WatchWrite: kfd.WatchWrite, process.WatchAll: kfd.WatchAll}
 
 // block returns the aligned power of two that covers the watched bytes.
-func (w *Watch) block() wave.Range {
+func block(w *process.Watch) wave.Range {
 	size := max(uint64(1)<<bits.Len64(uint64(w.Start^(w.End-1))), smallestBlock)
 	return wave.RangeOf(w.Start&^wave.Address(size-1), size)
 }
@@ -65,7 +42,7 @@ func (d *Debugger) dropWatches() error {
 	return nil
 }
 
-func (d *Debugger) disarm(w *Watch) error {
+func (d *Debugger) disarm(w *breakpoint) error {
 	for gpu, slot := range w.slots {
 		if err := d.process.Driver.ClearWatch(gpu, slot); err != nil {
 			return err
@@ -83,16 +60,16 @@ func (d *Debugger) armWatches() error {
 			continue
 		}
 		armed = armed || !b.Disabled
-		if isSet := len(b.Watch.slots) > 0; isSet && b.Disabled {
+		if isSet := len(b.slots) > 0; isSet && b.Disabled {
 			changed = true
-			if err := d.disarm(b.Watch); err != nil {
+			if err := d.disarm(b); err != nil {
 				return err
 			}
 		} else if !isSet && !b.Disabled {
 			changed = true
-			if err := d.arm(b.Watch); err != nil {
+			if err := d.arm(b); err != nil {
 				b.Disabled = true
-				return errors.Join(err, d.disarm(b.Watch))
+				return errors.Join(err, d.disarm(b))
 			}
 		}
 	}
@@ -114,25 +91,26 @@ func (d *Debugger) armWatches() error {
 	return nil
 }
 
-func (d *Debugger) arm(w *Watch) error {
-	w.value, w.slots = make([]byte, w.Size()), make(map[wave.AgentID]kfd.WatchSlot)
-	if _, err := d.process.Memory().ReadAt(w.value, w.Start); err != nil {
+func (d *Debugger) arm(b *breakpoint) error {
+	w := b.Watch
+	b.value, b.slots = make([]byte, w.Size()), make(map[wave.AgentID]kfd.WatchSlot)
+	if _, err := d.process.Memory().ReadAt(b.value, w.Start); err != nil {
 		return err
 	}
-	block := w.block()
+	block := block(w)
 	for _, agent := range d.process.Agents() {
 		// These bits of the GPU's debug properties give the highest address bit that it can ignore.
 		const highestShift, highestMask = 4, 0x3f
 		if highest := agent.DebugProp >> highestShift & highestMask; bits.Len64(block.Size()-1) > int(min(highest, 31))+1 {
 			return fmt.Errorf("GPU %d cannot watch a block of %s, which these bytes would need", agent.GPUID, terminal.Size(block.Size()))
 		}
-		slot, err := d.process.Driver.SetWatch(agent.GPUID, block.Start, ^uint32(block.Size()-1), w.Mode)
+		slot, err := d.process.Driver.SetWatch(agent.GPUID, block.Start, ^uint32(block.Size()-1), watchModes[w.Mode])
 		if errors.Is(err, unix.ENOMEM) {
 			return fmt.Errorf("GPU %d has no watchpoint left: its four are shared by all its processes", agent.GPUID)
 		} else if err != nil {
 			return err
 		}
-		w.slots[agent.GPUID] = slot
+		b.slots[agent.GPUID] = slot
 	}
 	return nil
 }
@@ -145,23 +123,23 @@ func (d *Debugger) judgeTouches(waves []*wave.Wave) error {
 			continue
 		}
 		caught := slices.DeleteFunc(slices.Clone(waves), func(w *wave.Wave) bool {
-			slot, set := b.Watch.slots[w.Queue.Agent.ID]
+			slot, set := b.slots[w.Queue.Agent.ID]
 			return !set || d.waves[w.ID].watches>>slot&1 == 0
 		})
 		if len(caught) == 0 {
 			continue
 		}
-		touch := Touch{Old: b.Watch.value, New: make([]byte, b.Watch.Size()), Block: b.Watch.block()}
+		touch := process.Touch{Old: b.value, New: make([]byte, b.Watch.Size()), Block: block(b.Watch)}
 		if _, err := d.process.Memory().ReadAt(touch.New, b.Watch.Start); err != nil {
 			return err
 		}
-		if b.Watch.value = slices.Clone(touch.New); b.Watch.Mode == kfd.WatchWrite && bytes.Equal(touch.Old, touch.New) {
+		if b.value = slices.Clone(touch.New); b.Watch.Mode == process.WatchWrite && bytes.Equal(touch.Old, touch.New) {
 			continue
 		}
 		for _, stop := range d.culprits(caught, b, touch) {
 			state := d.waves[stop.Wave]
 			state.pending, state.reasons = slices.Insert(state.pending, 0, stop), state.reasons|wave.StopWatchpoint
-			if b.Watch.Mode == kfd.WatchWrite {
+			if b.Watch.Mode == process.WatchWrite {
 				break // one change is one stop, however many waves had a part in it
 			}
 		}
@@ -171,11 +149,11 @@ func (d *Debugger) judgeTouches(waves []*wave.Wave) error {
 
 // culprits gives a stop for each wave whose last access reached the watched bytes. Failing that
 // it gives one for a wave that may have, or none if all are shown to have missed them.
-func (d *Debugger) culprits(waves []*wave.Wave, b *Breakpoint, touch Touch) []Stop {
-	var shown, suspected []Stop
+func (d *Debugger) culprits(waves []*wave.Wave, b *breakpoint, touch process.Touch) []process.Stop {
+	var shown, suspected []process.Stop
 	anyShown := false
 	for _, w := range waves {
-		own, stop, inBlock := touch, Stop{Cause: HitWatchpoint, Wave: w.ID, Breakpoint: b}, false
+		own, stop, inBlock := touch, process.Stop{Cause: process.HitWatchpoint, Wave: w.ID, Breakpoint: b.Breakpoint}, false
 		if access := d.lastAccess(w, b.Watch.Mode); access != nil {
 			for n := range (access.Lanes &^ (access.UnknownAddress | access.Maybe | access.Local | access.Private)).All() {
 				reached := wave.RangeOf(access.Address[n], uint64(access.Size))
@@ -185,7 +163,7 @@ func (d *Debugger) culprits(waves []*wave.Wave, b *Breakpoint, touch Touch) []St
 				}
 			}
 		}
-		_, stops, err := b.triggers(d.table, w)
+		_, stops, err := b.Triggers(d.table, w)
 		switch stop.Touch, stop.Problem = &own, err; {
 		case !stops:
 		case own.Instruction.Known:
@@ -201,7 +179,7 @@ func (d *Debugger) culprits(waves []*wave.Wave, b *Breakpoint, touch Touch) []St
 }
 
 // lastAccess recomputes the wave's last access of the watched kind, with all that has been written since unknown.
-func (d *Debugger) lastAccess(w *wave.Wave, mode kfd.WatchMode) *interp.Access {
+func (d *Debugger) lastAccess(w *wave.Wave, mode process.WatchMode) *interp.Access {
 	state, err := replay.SavedState(w)
 	if err != nil {
 		return nil
@@ -212,7 +190,7 @@ func (d *Debugger) lastAccess(w *wave.Wave, mode kfd.WatchMode) *interp.Access {
 		written []isa.RegSet
 	)
 	_, err = walkTo(d.table, state.Target, w.PC, func(pc wave.Address, in *isa.Instruction) {
-		if in.Access != nil && (mode == kfd.WatchAll || (mode == kfd.WatchRead) == (in.Access.Kind == wave.Read)) {
+		if in.Access != nil && (mode == process.WatchAll || (mode == process.WatchRead) == (in.Access.Kind == wave.Read)) {
 			last, lastPC, written = in, pc, nil
 		} else if dependsOnPC(in) {
 			last = nil // the wave may have come another way

@@ -8,6 +8,7 @@ import (
 	"gpudbg/internal/amd/isa"
 	"gpudbg/internal/amd/live"
 	"gpudbg/internal/amd/live/undo"
+	"gpudbg/internal/debug/process"
 	"gpudbg/trap"
 	"gpudbg/wave"
 )
@@ -22,7 +23,7 @@ type waveState struct {
 	// unjudged says that it has only just stopped.
 	unjudged bool
 	// pending has the stops that the user has yet to hear of, those at breakpoints last.
-	pending []Stop
+	pending []process.Stop
 	// seen says that the wave's place has been shown or counted, and passed that its fault has been passed on.
 	seen, passed bool
 	// watches has a bit for each address watch that caught it.

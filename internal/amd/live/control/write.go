@@ -6,15 +6,16 @@ import (
 	"strings"
 
 	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/debug/process"
 	"gpudbg/internal/debuginfo/eval"
 	"gpudbg/trap"
 	"gpudbg/wave"
 )
 
-// Write carries out an assignment. w may be nil for global memory.
+// Write implements [process.Debugger].
 func (d *Debugger) Write(w *wave.Wave, writes []eval.Write) error {
 	if d.Table() == nil {
-		return ErrNotRunning
+		return process.ErrNotRunning
 	}
 	for _, write := range writes {
 		var err error
@@ -28,8 +29,8 @@ func (d *Debugger) Write(w *wave.Wave, writes []eval.Write) error {
 		}
 	}
 	for _, b := range d.breakpoints {
-		if b.Watch != nil && b.Watch.value != nil {
-			_, _ = d.process.Memory().ReadAt(b.Watch.value, b.Watch.Start) // the user's own change is no hit
+		if b.Watch != nil && b.value != nil {
+			_, _ = d.process.Memory().ReadAt(b.value, b.Watch.Start) // the user's own change is no hit
 		}
 	}
 	if w != nil {

@@ -1,4 +1,4 @@
-package shell
+package session
 
 import (
 	"slices"
@@ -24,9 +24,6 @@ const (
 func (s State) String() string {
 	return [...]string{"running", "spinning", "barrier", "stopped", "faulted"}[s]
 }
-
-// Role returns how the state's name is shown.
-func (s State) Role() Role { return [...]Role{Plain, Keyword, Name, Notice, Bad}[s] }
 
 // Census is the state of every wave.
 type Census struct {

@@ -1,83 +1,16 @@
-package shell
+package session
 
 import (
 	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
-	"sync"
 
 	"gpudbg/internal/debuginfo/eval"
-	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/internal/diagnose"
 	"gpudbg/wave"
 )
-
-// Target is a snapshot with what is worked out from it. It is safe for concurrent use.
-type Target struct {
-	Snapshot *wave.Snapshot
-	Symbols  *symbols.Table
-	// Verdict and Census do their work when first called.
-	Verdict func() *diagnose.Verdict
-	Census  func() *Census
-
-	anyFault func() bool
-	byID     func() map[wave.ID]int
-	code     codeCache
-}
-
-func newTarget(table *symbols.Table, options diagnose.Options) *Target {
-	snapshot := table.Snapshot()
-	t := &Target{Snapshot: snapshot, Symbols: table}
-	t.Verdict = sync.OnceValue(func() *diagnose.Verdict { return diagnose.Explain(snapshot, table, options) })
-	t.Census = sync.OnceValue(t.takeCensus)
-	t.anyFault = sync.OnceValue(func() bool {
-		return slices.ContainsFunc(snapshot.Waves, func(w *wave.Wave) bool { return w.Fault() != wave.NoFault })
-	})
-	t.byID = sync.OnceValue(func() map[wave.ID]int {
-		index := make(map[wave.ID]int, len(snapshot.Waves))
-		for i, w := range snapshot.Waves {
-			index[w.ID] = i
-		}
-		return index
-	})
-	return t
-}
-
-// IndexOf returns where a wave is in the snapshot's list, or -1.
-func (t *Target) IndexOf(id wave.ID) int {
-	if id == 0 {
-		return -1
-	}
-	// A dump numbers its waves in order, which saves building the index.
-	if waves := t.Snapshot.Waves; id <= wave.ID(len(waves)) && waves[id-1].ID == id {
-		return int(id - 1)
-	}
-	if i, ok := t.byID()[id]; ok {
-		return i
-	}
-	return -1
-}
-
-// WaveByID returns the wave of that id, or nil.
-func (t *Target) WaveByID(id wave.ID) *wave.Wave {
-	if i := t.IndexOf(id); i >= 0 {
-		return t.Snapshot.Waves[i]
-	}
-	return nil
-}
-
-// KernelName returns the name of the kernel that a wave runs, or "".
-func (t *Target) KernelName(w *wave.Wave) string {
-	if kernel := t.Symbols.KernelOf(w.Dispatch); kernel != nil {
-		return kernel.Name
-	}
-	if function := t.Symbols.FunctionAt(w.SourcePC()); function != nil && function.IsKernel {
-		return function.Name
-	}
-	return ""
-}
 
 // View is a target and the focus in it. It is a value, so a copy can be looked at
 // while the session moves on.
@@ -144,8 +77,8 @@ func (v View) FaultingLanes() wave.LaneMask {
 	return mask
 }
 
-// guilt returns the verdict if it names a guilty instruction, whichever wave is in focus.
-func (v View) guilt() *diagnose.Verdict {
+// Guilt returns the verdict if it names a guilty instruction, whichever wave is in focus.
+func (v View) Guilt() *diagnose.Verdict {
 	if v.Target == nil || !v.anyFault() || !v.Verdict().FaultPC.Known {
 		return nil
 	}
@@ -169,7 +102,8 @@ func (v View) UserFrame() int {
 	return max(0, slices.IndexFunc(v.Stack().Frames, func(f unwind.Frame) bool { return !f.Toolchain && f.Line > 0 }))
 }
 
-func (v View) scope() eval.Scope {
+// Scope returns where names are looked up. [Session.ScopeOf] adds the user's own.
+func (v View) Scope() eval.Scope {
 	scope := eval.Scope{Wave: v.Wave, Lane: v.Lane}
 	if v.Target != nil {
 		scope.Table = v.Symbols
@@ -180,7 +114,8 @@ func (v View) scope() eval.Scope {
 	return scope
 }
 
-func (v View) noWave() error {
+// NoWave says why there is no wave to look at.
+func (v View) NoWave() error {
 	if v.Snapshot.Incomplete {
 		return fmt.Errorf("no %s could be read: see the warnings, or \"explain\"", v.Terms().Wave)
 	}
@@ -197,4 +132,12 @@ func Position(w *wave.Wave) string {
 		index = w.Index.String()
 	}
 	return group + "/" + index
+}
+
+// WithLane returns the view of another lane, in the same frame if that lane has it.
+func (v View) WithLane(lane int) View {
+	if v.Lane = lane; v.Frame > 0 {
+		v.Frame = min(v.Frame, len(v.Stack().Frames)-1)
+	}
+	return v
 }

@@ -8,14 +8,15 @@ import (
 	"testing"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/dev/shelltest"
 	"gpudbg/internal/diagnose"
 )
 
-func open(shape shelltest.Shape) *Session { return Open("test", shape.Table(), diagnose.Options{}) }
+func open(shape shelltest.Shape) *Shell { return Open("test", shape.Table(), diagnose.Options{}) }
 
 // say returns what a command prints, with its error, and single spaces.
-func say(s *Session, line string) string {
+func say(s *Shell, line string) string {
 	record, _ := s.Capture(context.Background(), line)
 	lines := strings.Split(record.Text+record.Error.Value, "\n")
 	for i := range lines {
@@ -25,7 +26,7 @@ func say(s *Session, line string) string {
 }
 
 func TestAbbreviations(t *testing.T) {
-	s := New("test")
+	s := New("test", session.New(nil, nil))
 	for line, want := range map[string]string{
 		"i r": "info registers", "i reg system": "info registers", "inf th": "info waves", "i shared": "info sharedlibrary",
 		"i lo": "info locals", "i s": `"info s" is ambiguous`, "bt": "backtrace", "where 3": "backtrace", "f 1": "frame", "l": "list",
@@ -41,7 +42,7 @@ func TestAbbreviations(t *testing.T) {
 }
 
 func TestTableIsSound(t *testing.T) {
-	s := New("test")
+	s := New("test", session.New(nil, nil))
 	for _, command := range s.Commands() {
 		for _, name := range command.names() {
 			if found, rest, err := s.resolve(name); found != command || rest != "" {
@@ -51,7 +52,7 @@ func TestTableIsSound(t *testing.T) {
 		if !slices.Contains(groups, command.Group) || !strings.Contains(say(s, "help "+command.Name), strings.Fields(command.Summary)[0]) {
 			t.Errorf("%s is missing from the help", command.Name)
 		}
-		if command.Needs != NeedsNothing && say(s, command.Name) != s.Absent {
+		if command.Needs >= NeedsSnapshot && say(s, command.Name) != s.Absent {
 			t.Errorf("%s ran without a snapshot", command.Name)
 		}
 	}
@@ -193,7 +194,7 @@ func TestHighlightKeepsTheText(t *testing.T) {
 
 // FuzzCommand checks that no line makes the shell panic or print what a terminal would act on.
 func FuzzCommand(f *testing.F) {
-	for _, command := range New("test").Commands() {
+	for _, command := range New("test", session.New(nil, nil)).Commands() {
 		for _, args := range []string{"", " 1", " -1", "/4 0x1000", " all x", " (", " \x1b[2J", " 1,", " *0,+8", " ''"} {
 			f.Add(command.Name + args)
 		}
@@ -201,7 +202,7 @@ func FuzzCommand(f *testing.F) {
 	table := shelltest.Shape{Waves: 2, Faulted: 2, GPUName: "\x1b]0;title\a", Warning: "\x1b[2J"}.Table()
 	empty := shelltest.Shape{}.Table()
 	f.Fuzz(func(t *testing.T, line string) {
-		for _, s := range []*Session{Open("test", table, diagnose.Options{}), Open("test", empty, diagnose.Options{})} {
+		for _, s := range []*Shell{Open("test", table, diagnose.Options{}), Open("test", empty, diagnose.Options{})} {
 			s.Add(&Command{Name: "source", Usage: "FILE", Run: echo}) // The fuzzer is not to open files.
 			s.Complete(s.View, line)
 			_, _ = s.Execute(t.Context(), line, func(l Line) {

@@ -1,4 +1,4 @@
-package shell
+package session
 
 import (
 	"slices"

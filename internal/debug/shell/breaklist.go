@@ -1,18 +1,16 @@
-package liveshell
+package shell
 
 import (
 	"context"
 	"fmt"
 	"strings"
 
-	"gpudbg/internal/amd/live/control"
-	"gpudbg/internal/amd/live/kfd"
-	"gpudbg/internal/debug/shell"
+	"gpudbg/internal/debug/process"
 	"gpudbg/wave"
 )
 
 type breakpointJSON struct {
-	Number    control.Number           `json:"number"`
+	Number    process.Number           `json:"number"`
 	Type      string                   `json:"type"`
 	What      string                   `json:"what"`
 	Enabled   bool                     `json:"enabled"`
@@ -25,33 +23,33 @@ type breakpointJSON struct {
 }
 
 // describe gives as the type the command that made it.
-func describe(b *control.Breakpoint) breakpointJSON {
+func describe(b *process.Breakpoint) breakpointJSON {
 	d := breakpointJSON{
-		Number: b.Number, Type: "break", What: b.Location.String(), Enabled: !b.Disabled, Addresses: append([]wave.Address{}, b.Addresses()...),
+		Number: b.Number, Type: "break", What: b.Location.String(), Enabled: !b.Disabled, Addresses: append([]wave.Address{}, b.Addresses...),
 		Condition: wave.Optional[string]{Value: b.Condition, Known: b.Condition != ""}, Workgroup: b.Workgroup, Wave: b.Wave, Hits: b.Hits, Ignore: b.Ignore,
 	}
 	if b.Temporary {
 		d.Type = "tbreak"
 	}
 	if w := b.Watch; w != nil {
-		d.Type = map[kfd.WatchMode]string{kfd.WatchWrite: "watch", kfd.WatchRead: "rwatch", kfd.WatchAll: "awatch"}[w.Mode]
+		d.Type = string(w.Mode)
 		d.What, d.Addresses = w.Expression, []wave.Address{w.Start}
 	}
 	return d
 }
 
-func (l *Live) listBreakpoints(_ context.Context, c *shell.Call) error {
-	result, table := []breakpointJSON{}, shell.NewTable("Num", "Type", "Enabled", "Hits", "What", "Where", "Only")
-	for _, b := range l.debugger.Breakpoints() {
+func listBreakpoints(_ context.Context, c *Call) error {
+	result, table := []breakpointJSON{}, NewTable("Num", "Type", "Enabled", "Hits", "What", "Where", "Only")
+	for _, b := range c.Debugger.Breakpoints() {
 		d, where := describe(b), "pending"
 		if b.Watch != nil {
 			where = b.Watch.String()
 		} else if len(d.Addresses) > 0 {
-			where = placeOf(c, d.Addresses)
+			where = addressesText(c, d.Addresses)
 		}
-		var cells []shell.Cell
+		var cells []Cell
 		for _, text := range []string{fmt.Sprint(d.Number), d.Type, map[bool]string{true: "y", false: "n"}[d.Enabled], fmt.Sprint(d.Hits), d.What, where, limits(b)} {
-			cells = append(cells, shell.Cell{shell.Plain.Text(text)})
+			cells = append(cells, Cell{Plain.Text(text)})
 		}
 		result = append(result, d)
 		table.Row(false, "", cells...)
@@ -64,7 +62,7 @@ func (l *Live) listBreakpoints(_ context.Context, c *shell.Call) error {
 	return nil
 }
 
-func limits(b *control.Breakpoint) string {
+func limits(b *process.Breakpoint) string {
 	var parts []string
 	if b.Workgroup.Known {
 		parts = append(parts, "workgroup "+b.Workgroup.String())

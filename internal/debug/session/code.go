@@ -1,4 +1,4 @@
-package shell
+package session
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 	"gpudbg/wave"
 )
 
-// maxCode is the most bytes that are disassembled at once.
-const maxCode = 16 << 20
+// MaxCode is the most bytes that are disassembled at once.
+const MaxCode = 16 << 20
 
 // codeCache keeps the last few functions that were disassembled.
 type codeCache struct {
@@ -19,10 +19,10 @@ type codeCache struct {
 	ranges map[machine.Code][]machine.Instruction
 }
 
-// instructions decodes a range, which must start at an instruction. With an error it returns those that lead.
-func (v View) instructions(ctx context.Context, r wave.Range) ([]machine.Instruction, error) {
+// Instructions decodes a range, which must start at an instruction. With an error it returns those that lead.
+func (v View) Instructions(ctx context.Context, r wave.Range) ([]machine.Instruction, error) {
 	const kept = 8
-	if r.Size() > maxCode {
+	if r.Size() > MaxCode {
 		return nil, errors.New("at most 16 MiB can be disassembled at once")
 	}
 	code := machine.Code{Range: r, External: v.ExternalText}

@@ -1,0 +1,63 @@
+package session
+
+import (
+	"fmt"
+	"strings"
+
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/wave"
+)
+
+// Spotlight returns the place to show first: the guilty line of a blamed wave that has
+// not been moved from, else the frame's line, else that of the nearest caller with source.
+func (v View) Spotlight() (symbols.Place, error) {
+	if v.Wave == nil {
+		return symbols.Place{}, v.NoWave()
+	}
+	if verdict := v.Blame(); verdict != nil && verdict.Line > 0 && v.Frame <= v.UserFrame() {
+		return symbols.Place{Function: string(verdict.Function), File: string(verdict.File), Line: int(verdict.Line)}, nil
+	}
+	frames := v.Stack().Frames
+	frames = frames[min(v.Frame, len(frames)-1):]
+	for _, frame := range frames {
+		if frame.File == "" || frame.Line == 0 {
+			continue
+		}
+		if !frame.Toolchain {
+			return frame.Place, nil
+		}
+		if _, err := v.Symbols.Source(frame.File); err == nil {
+			return frame.Place, nil
+		}
+	}
+	if frames[0].File != "" {
+		return frames[0].Place, nil
+	}
+	return symbols.Place{}, fmt.Errorf("no source line is known for %s: was it built with -g?", v.Symbols.Label(frames[0].PC))
+}
+
+// PlaceAt returns the innermost line of an address.
+func (v View) PlaceAt(address wave.Address) (symbols.Place, error) {
+	if chain := v.Symbols.Places(address); len(chain) > 0 && chain[0].Line > 0 {
+		return chain[0], nil
+	}
+	return symbols.Place{}, fmt.Errorf("no source line is known for %s", v.Symbols.Label(address))
+}
+
+// FunctionPlace returns where a function starts.
+func (v View) FunctionPlace(name string) (symbols.Place, error) {
+	if functions := v.Symbols.FunctionsNamed(name); len(functions) > 0 {
+		if chain := v.Symbols.Places(functions[0].Start); len(chain) > 0 && chain[len(chain)-1].Line > 0 {
+			return chain[len(chain)-1], nil
+		}
+		return v.PlaceAt(functions[0].Start)
+	}
+	for _, address := range v.Symbols.FunctionAddresses(name) {
+		for _, place := range v.Symbols.Places(address) {
+			if strings.Contains(place.Function, name) && place.Line > 0 {
+				return place, nil
+			}
+		}
+	}
+	return symbols.Place{}, fmt.Errorf("no function is called %q", name)
+}

@@ -1,0 +1,207 @@
+package shell
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/process"
+	"gpudbg/internal/debug/session"
+	"gpudbg/wave"
+)
+
+const breakUsage = "[LOCATION] [workgroup X,Y,Z] [wave N] [if CONDITION]"
+
+func breakpointCommands() []*Command {
+	breakAt := func(temporary bool) action {
+		return func(_ context.Context, c *Call) error { return addBreakpoint(c, temporary) }
+	}
+	watch := func(mode process.WatchMode) action {
+		return func(_ context.Context, c *Call) error { return addWatchpoint(c, mode) }
+	}
+	enable := func(on bool) action {
+		return eachBreakpoint(func(c *Call, b *process.Breakpoint) error { return c.Enable(b, on) })
+	}
+	commands := []*Command{
+		{Name: "break", Aliases: []string{"b", "br"}, Group: Stopping, Usage: breakUsage, Run: breakAt(false), Complete: CompleteLocations,
+			Summary: "Stop waves at a kernel, function, line or address",
+			Help: `LOCATION is a name, FILE:LINE, a LINE of the file in focus, or *ADDRESS; without one it is where the wave stands. It stays pending until code that has it is loaded, and is also set in all that is loaded later.
+
+A condition is tried in each active lane, and the first in which it holds gets the focus.
+
+    break scatter.hip:8 if index[i] < 0
+    break reduce workgroup 3,0,0`},
+		{Name: "tbreak", Group: Stopping, Usage: breakUsage, Run: breakAt(true), Complete: CompleteLocations,
+			Summary: "Set a breakpoint that is deleted at its first stop"},
+		{Name: "watch", Group: Stopping, Usage: "EXPRESSION [if CONDITION]", Needs: NeedsSnapshot, Run: watch(process.WatchWrite), Complete: CompleteExpressions,
+			Summary: "Stop when a wave changes a value in global memory",
+			Help:    `The expression is evaluated once, and its address is watched. A GPU has four watchpoints for all its processes, and cannot watch registers, LDS or scratch. The wave stops some instructions after the access unless precise memory is on.`},
+		{Name: "rwatch", Group: Stopping, Usage: "EXPRESSION [if CONDITION]", Needs: NeedsSnapshot, Run: watch(process.WatchRead), Complete: CompleteExpressions,
+			Summary: "Stop when a wave reads a value in global memory",
+			Help:    "The GPU watches at least 128 bytes. A stop says so if it may be for a neighbour of the value."},
+		{Name: "awatch", Group: Stopping, Usage: "EXPRESSION [if CONDITION]", Needs: NeedsSnapshot, Run: watch(process.WatchAll), Complete: CompleteExpressions,
+			Summary: "Stop when a wave reads or writes a value in global memory"},
+		{Name: "delete", Aliases: []string{"d"}, Group: Stopping, Usage: "[NUMBER...]", Summary: "Delete breakpoints and watchpoints, or all of them",
+			Run: eachBreakpoint((*Call).Delete)},
+		{Name: "clear", Group: Stopping, Usage: "[LOCATION]", Run: clearAt, Complete: CompleteLocations,
+			Summary: "Delete the breakpoints at a location, or at the PC"},
+		{Name: "disable", Aliases: []string{"dis"}, Group: Stopping, Usage: "[NUMBER...]", Run: enable(false), Summary: "Keep breakpoints, but pass them"},
+		{Name: "enable", Group: Stopping, Usage: "[NUMBER...]", Run: enable(true), Summary: "Stop at disabled breakpoints again"},
+		{Name: "condition", Group: Stopping, Usage: "NUMBER [CONDITION]", Run: setCondition, Summary: "Change or remove a breakpoint's condition"},
+		{Name: "ignore", Group: Stopping, Usage: "NUMBER COUNT", Run: ignore, Summary: "Pass a breakpoint's next hits"},
+		{Name: "info breakpoints", Aliases: []string{"info b", "i b", "info watchpoints"}, Group: Stopping, Run: listBreakpoints, Summary: "List the breakpoints and watchpoints"},
+		{Name: "set breakpoint", Group: Stopping, Usage: "pending on", Summary: "Do nothing, so that gdb's scripts run",
+			Run: func(context.Context, *Call) error { return nil }},
+	}
+	for _, command := range commands {
+		command.Needs = max(command.Needs, NeedsStop)
+	}
+	return commands
+}
+
+// cutClause takes "… KEYWORD VALUE" off the end of text.
+func cutClause(text, keyword string) (rest, value string, found bool) {
+	rest, value, found = strings.Cut(" "+text, " "+keyword+" ")
+	return strings.TrimSpace(rest), strings.TrimSpace(value), found
+}
+
+func addBreakpoint(c *Call, temporary bool) (err error) {
+	b, text := &process.Breakpoint{Temporary: temporary}, c.Args
+	text, b.Condition = cutCondition(text)
+	for _, keyword := range []string{"thread", "wave"} {
+		if rest, value, ok := cutClause(text, keyword); ok {
+			id, err := strconv.ParseUint(value, 10, 64)
+			if err != nil {
+				return c.UsageError()
+			}
+			text, b.Wave = rest, wave.Known(wave.ID(id))
+		}
+	}
+	if rest, value, ok := cutClause(text, "workgroup"); ok {
+		if b.Workgroup.Value, err = session.ParsePosition(value); err != nil {
+			return err
+		}
+		text, b.Workgroup.Known = rest, true
+	}
+	if b.Location, err = c.Location(text); err != nil {
+		return err
+	}
+	if err := c.Break(b); err != nil {
+		return err
+	}
+	c.Result = describe(b)
+	addresses := b.Addresses
+	if len(addresses) == 0 {
+		c.Printf("%s (%s) is pending, until code that has it is loaded.", b.Title(), b.Location)
+		return nil
+	}
+	c.Printf("%s at %s.", b.Title(), addressesText(c, addresses))
+	return nil
+}
+
+func addressesText(c *Call, addresses []wave.Address) string {
+	text := addresses[0].String()
+	if c.Target != nil {
+		text += ": " + c.Symbols.Label(addresses[0])
+		if places := c.Symbols.Places(addresses[0]); len(places) > 0 && places[0].Line > 0 {
+			text += ", " + places[0].Position()
+		}
+	}
+	return text + parenthesized(terminal.Count(len(addresses), "location"), len(addresses) > 1)
+}
+
+func (c *Call) numbered(text string) (*process.Breakpoint, error) {
+	all := c.Debugger.Breakpoints()
+	if i := slices.IndexFunc(all, func(b *process.Breakpoint) bool { return strconv.Itoa(int(b.Number)) == text }); i >= 0 {
+		return all[i], nil
+	}
+	return nil, fmt.Errorf(`there is no breakpoint %q: "info breakpoints" lists them`, text)
+}
+
+// eachBreakpoint applies a change to the breakpoints that are named, or to all.
+func eachBreakpoint(change func(*Call, *process.Breakpoint) error) action {
+	return func(_ context.Context, c *Call) error {
+		chosen := c.Debugger.Breakpoints()
+		if numbers := strings.Fields(strings.TrimPrefix(c.Args, "breakpoints")); len(numbers) > 0 {
+			chosen = make([]*process.Breakpoint, len(numbers))
+			for i, number := range numbers {
+				var err error
+				if chosen[i], err = c.numbered(number); err != nil {
+					return err
+				}
+			}
+		}
+		for _, b := range chosen {
+			if err := change(c, b); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func setCondition(_ context.Context, c *Call) error {
+	number, condition, _ := strings.Cut(c.Args, " ")
+	b, err := c.numbered(number)
+	if err != nil {
+		return err
+	}
+	return c.SetCondition(b, strings.TrimSpace(condition))
+}
+
+func ignore(_ context.Context, c *Call) error {
+	number, text, _ := strings.Cut(c.Args, " ")
+	count, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
+	if err != nil {
+		return c.UsageError()
+	}
+	b, err := c.numbered(number)
+	if err == nil {
+		b.Ignore = int(count)
+	}
+	return err
+}
+
+func cutCondition(text string) (rest, condition string) {
+	rest, condition, _ = cutClause(strings.Replace(text, " if(", " if (", 1), "if")
+	return rest, condition
+}
+
+func addWatchpoint(c *Call, mode process.WatchMode) error {
+	expression, condition := cutCondition(strings.TrimPrefix(strings.TrimPrefix(c.Args, "-location "), "-l "))
+	if expression == "" {
+		return c.UsageError()
+	}
+	watch, err := c.WatchOf(expression, mode)
+	if err != nil {
+		return err
+	}
+	b := &process.Breakpoint{Condition: condition, Watch: watch}
+	if err := c.Break(b); err != nil {
+		return err
+	}
+	c.Result = describe(b)
+	c.Printf("%s: %s (%s at %v)", b.Title(), expression, terminal.Size(watch.Size()), watch.Start)
+	return nil
+}
+
+func clearAt(_ context.Context, c *Call) error {
+	location, err := c.Location(c.Args)
+	if err != nil {
+		return err
+	}
+	found := c.BreakpointsAt(location)
+	if len(found) == 0 {
+		return fmt.Errorf("there is no breakpoint at %s", location)
+	}
+	for _, b := range found {
+		if err := c.Delete(b); err != nil {
+			return err
+		}
+		c.Printf("Deleted breakpoint %d.", b.Number)
+	}
+	return nil
+}
