@@ -45,6 +45,8 @@ type Origin struct {
 	FaultPages []wave.Address `json:"fault_pages,omitempty"`
 	// PreciseMemory is true if memory faults stopped their wave at once.
 	PreciseMemory bool `json:"precise_memory,omitempty"`
+	// ByRuntime is true if the runtime wrote the dump, which it does only for a fault.
+	ByRuntime bool `json:"by_runtime,omitempty"`
 	// Tool is the program and version that wrote the file.
 	Tool string `json:"tool,omitempty"`
 	// Level is "mini", "args" or "full".
@@ -75,6 +77,10 @@ func (img *Image) DecodeThrough(view wave.Memory) (*wave.Snapshot, error) {
 	note.Repair(view)
 	snapshot := amdgpu.Decode(note, view, amdgpu.Options{AssumeVersion: img.AssumeABI, Images: img.CodeObjects, Peek: img.Memory})
 	snapshot.Incomplete = snapshot.Incomplete || len(warnings) > 0
+	if img.Origin.ByRuntime && len(snapshot.Reports) == 0 {
+		// The driver records a GPU's page fault only for a debugger.
+		snapshot.Reports = []wave.Report{{Fault: wave.UnknownFault}}
+	}
 	snapshot.Warnings = append(warnings, snapshot.Warnings...)
 	return snapshot, nil
 }
@@ -93,6 +99,7 @@ func (p *pair) image() *Image {
 			img.Origin.Warnings = append(img.Origin.Warnings, p.withoutFolders(f.warnings)...)
 		}
 		for _, s := range f.headers.Loads {
+			img.Origin.ByRuntime = img.Origin.ByRuntime || s.FromRuntime
 			if s.Dropped {
 				img.Origin.Dropped = append(img.Origin.Dropped, s.Range)
 			}

@@ -63,7 +63,8 @@ const (
 	DeviceMemory MemoryKind = "device"
 	// HostMemory is the CPU's. The GPU can reach it only if it was pinned, which no map shows.
 	HostMemory MemoryKind = "host"
-	// ReservedMemory is address space with nothing behind it: never used, or freed.
+	// ReservedMemory is address space that the CPU cannot touch. It may be unused, freed, or
+	// mapped for the GPU alone, as hipMemMap leaves it. Its bytes cannot be read.
 	ReservedMemory MemoryKind = "reserved"
 )
 

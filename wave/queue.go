@@ -50,6 +50,8 @@ const (
 	Waiting DispatchState = "waiting"
 	// InFlight means that it is not retired, and whether it has waves is unknown.
 	InFlight DispatchState = "in_flight"
+	// Refused means that the queue stopped at it, and never started it.
+	Refused DispatchState = "refused"
 )
 
 // Dispatch is one launch of a kernel.

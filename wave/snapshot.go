@@ -17,6 +17,8 @@ type Snapshot struct {
 	CodeObjects []*CodeObject
 	// Waves lists every resident wave, queue by queue. A workgroup's waves are adjacent.
 	Waves []*Wave
+	// Reports lists the faults of queues and GPUs, whether or not a wave shows them.
+	Reports []Report
 	// Incomplete is true if there may be waves that Waves does not list. Warnings says why.
 	Incomplete bool
 	// Memory is the global address space.

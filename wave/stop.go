@@ -1,6 +1,9 @@
 package wave
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Stop says why a wave is not running.
 type Stop struct {
@@ -40,7 +43,23 @@ const (
 	Trap          Fault = "trap"
 	MathError     Fault = "math_error"
 	StackOverflow Fault = "stack_overflow"
+	// QueueError is a packet that a queue refused, or any other error that stopped a queue.
+	QueueError Fault = "queue_error"
+	// HardwareError is an uncorrectable error in a GPU, its memory or its links.
+	HardwareError Fault = "hardware_error"
 )
+
+// gravity orders faults by how well they explain a crash. A trap comes last, as
+// it may only be the program's answer to another fault.
+var gravity = []Fault{
+	HardwareError, StackOverflow, MemoryViolation, ApertureViolation, MisalignedAddress,
+	IllegalInstruction, QueueError, MathError, Abort, Trap, UnknownFault,
+}
+
+// Outranks reports whether f explains a crash better than another fault does.
+func (f Fault) Outranks(other Fault) bool {
+	return slices.Index(gravity, f) < slices.Index(gravity, other)
+}
 
 // StopReasons is a set of causes that the hardware reported.
 type StopReasons uint32

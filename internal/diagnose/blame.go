@@ -9,11 +9,14 @@ import (
 	"gpudbg/wave"
 )
 
-// gravity orders faults by how well they explain a crash. A trap comes last, as
-// it may only be the program's answer to another fault.
-var gravity = []wave.Fault{
-	wave.StackOverflow, wave.MemoryViolation, wave.ApertureViolation, wave.MisalignedAddress,
-	wave.IllegalInstruction, wave.MathError, wave.Abort, wave.Trap, wave.UnknownFault,
+func compareFaults(a, b wave.Fault) int {
+	switch {
+	case a == b:
+		return 0
+	case a.Outranks(b):
+		return -1
+	}
+	return 1
 }
 
 // faultedWaves lists the waves that faulted, the most telling first. The order
@@ -25,12 +28,7 @@ func faultedWaves(snapshot *wave.Snapshot) []*wave.Wave {
 			faulted = append(faulted, w)
 		}
 	}
-	slices.SortStableFunc(faulted, func(a, b *wave.Wave) int {
-		if a.Fault() != b.Fault() {
-			return cmp.Compare(slices.Index(gravity, a.Fault()), slices.Index(gravity, b.Fault()))
-		}
-		return compareInGrid(a, b)
-	})
+	slices.SortStableFunc(faulted, func(a, b *wave.Wave) int { return cmp.Or(compareFaults(a.Fault(), b.Fault()), compareInGrid(a, b)) })
 	return faulted
 }
 
@@ -61,16 +59,12 @@ func (q *inquiry) blame(w *wave.Wave, lane int) {
 	q.setAgent(w.Queue.Agent)
 	d, sure := q.dispatchOf(w)
 	own := q.kernelOf(w)
-	if kernel := cmp.Or(own, q.table.KernelOf(d)); kernel != nil {
-		v.Kernel, v.KernelSymbol = Text(kernel.Name), Text(kernel.Symbol)
-	}
-
+	q.setKernel(cmp.Or(own, q.table.KernelOf(d)))
 	v.Dispatch = &Dispatch{Queue: w.Queue.ID}
 	if q.dispatch = d; d == nil {
 		return
 	}
-	v.Dispatch.Packet, v.Dispatch.Grid, v.Dispatch.WorkgroupSize = wave.Known(d.ID), wave.Known(d.Grid), wave.Known(d.WorkgroupSize)
-	v.KernelArgs = q.launchOf(d).arguments
+	q.setDispatch(d)
 	switch {
 	case sure:
 	case own == nil:
@@ -80,6 +74,18 @@ func (q *inquiry) blame(w *wave.Wave, lane int) {
 		q.doubt(Likely, "The %s does not record its %s; the arguments are those of the oldest unfinished launch of its kernel.",
 			q.terms.Wave, q.terms.Dispatch)
 	}
+}
+
+func (q *inquiry) setKernel(kernel *symbols.Kernel) {
+	if kernel != nil {
+		q.verdict.Kernel, q.verdict.KernelSymbol = Text(kernel.Name), Text(kernel.Symbol)
+	}
+}
+
+func (q *inquiry) setDispatch(d *wave.Dispatch) {
+	v := q.verdict
+	v.Dispatch.Packet, v.Dispatch.Grid, v.Dispatch.WorkgroupSize = wave.Known(d.ID), wave.Known(d.Grid), wave.Known(d.WorkgroupSize)
+	v.KernelArgs = q.launchOf(d).arguments
 }
 
 func (q *inquiry) setAgent(agent *wave.Agent) {

@@ -52,6 +52,8 @@ type inquiry struct {
 	dangling bool
 	// assertValues is what a failed assertion compared.
 	assertValues string
+	// headline and step, if set, are the summary and the next step that a cause has worded itself.
+	headline, step string
 }
 
 func newInquiry(snapshot *wave.Snapshot, table *symbols.Table, options Options, v *Verdict) *inquiry {
@@ -74,6 +76,8 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 		StopReasons:   []string{},
 		CallStack:     []Frame{},
 		Candidates:    []Candidate{},
+		Suspects:      []Suspect{},
+		Reports:       []Report{},
 		Groups:        []Group{},
 		Dispatches:    []DispatchBuffers{},
 		SharedBuffers: []SharedBuffer{},
@@ -83,13 +87,19 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 	q := newInquiry(snapshot, table, options, v)
 	faulted := faultedWaves(snapshot)
 	v.FaultedWaves = len(faulted)
+	q.listReports()
+	unshown := q.unshownReports(faulted)
 	switch {
-	case len(faulted) > 0:
+	case len(faulted) > 0 && (len(unshown) == 0 || unshown[0].Fault != wave.HardwareError):
 		q.explainFault(faulted)
+		q.doubtOthers(unshown)
 	case orphanQueue(snapshot) != nil:
 		q.explainOrphan(orphanQueue(snapshot))
+	case len(unshown) > 0 && !q.isForcing(unshown[0]):
+		q.explainReport(unshown[0])
+		q.doubtOthers(unshown[1:])
 	case len(snapshot.Waves) > 0:
-		q.explainHang()
+		q.explainHang(unshown)
 	default:
 		q.explainNoWaves()
 	}
@@ -98,9 +108,13 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 	if v.Wave == nil && v.Fault == wave.NoFault && len(v.BlockedQueues) > 0 {
 		q.doubt(Likely, "One snapshot cannot prove a hang: the signal may yet be set.")
 	}
-	v.Summary = q.summary()
+	if v.Summary = q.headline; v.Summary == "" {
+		v.Summary = q.summary()
+	}
 	v.Signature = q.signature()
-	v.NextStep = Text(q.nextStep())
+	if v.NextStep = Text(q.step); v.NextStep == "" {
+		v.NextStep = Text(q.nextStep())
+	}
 	v.Warnings = append([]string{}, slices.Concat(snapshot.Warnings, table.Warnings())...)
 	for _, log := range options.compared {
 		compareLog(v, log.Log, log.Name)
@@ -124,45 +138,4 @@ func (q *inquiry) weigh(evidence finding.Evidence) {
 	for _, remark := range evidence {
 		q.doubt(remark.Limit, "%s", remark.Text)
 	}
-}
-
-func (q *inquiry) explainNoWaves() {
-	v := q.verdict
-	if agents := q.snapshot.Agents; len(agents) > 0 {
-		q.setAgent(agents[0])
-	}
-	v.Fault = wave.NoFault
-	if !q.doubtUnseenFault() {
-		q.note("Every queue was read, and none holds a %s.", q.terms.Wave)
-	}
-}
-
-// doubtUnseenFault handles signs of a fault in a snapshot where no wave shows one.
-func (q *inquiry) doubtUnseenFault() bool {
-	v := q.verdict
-	for _, queue := range q.snapshot.Queues {
-		if queue.Fault != "" && queue.Fault != wave.NoFault && len(q.snapshot.Waves) == 0 {
-			v.Fault = queue.Fault
-			q.setAgent(queue.Agent)
-			v.Dispatch = &Dispatch{Queue: queue.ID}
-			q.doubt(Likely, "Queue %d is marked with this fault, but the dump has no %s that shows where.", queue.ID, q.terms.Wave)
-			return true
-		}
-	}
-	if pages := q.options.FaultPages; len(pages) > 0 {
-		q.doubt(Guess, "No %s here shows the fault that %s reported at page %v: it may have ended before the dump was taken.",
-			q.terms.Wave, pages[0].Source, pages[0].Address)
-		if len(q.snapshot.Waves) == 0 {
-			v.Fault = wave.UnknownFault
-		}
-		return true
-	}
-	if !q.snapshot.Incomplete {
-		return false
-	}
-	if len(q.snapshot.Waves) == 0 {
-		v.Fault = wave.UnknownFault
-	}
-	q.doubt(Guess, "There may be %ss that these files do not hold, and one of those may have faulted.", q.terms.Wave)
-	return true
 }

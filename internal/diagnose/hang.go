@@ -11,8 +11,8 @@ import (
 	"gpudbg/wave"
 )
 
-// explainHang explains a snapshot in which no wave faulted.
-func (q *inquiry) explainHang() {
+// explainHang explains a snapshot in which no wave faulted. forcing holds the trap that forced it, if one did.
+func (q *inquiry) explainHang(forcing []wave.Report) {
 	v := q.verdict
 	v.Fault = wave.NoFault
 	crowds := q.survey(true)
@@ -26,6 +26,10 @@ func (q *inquiry) explainHang() {
 
 	if !q.doubtUnseenFault() {
 		q.note("No %s has a fault.", q.terms.Wave)
+	}
+	if len(forcing) > 0 {
+		q.doubt(Likely, "The runtime was told of %s, but a %s that raises one is halted and would be here.", forcing[0].Problem, q.terms.Wave)
+		q.headline = q.forcedSummary("A trap that no " + q.terms.Wave + " shows")
 	}
 	switch {
 	case awaited.Activity == Stopped:
@@ -65,7 +69,9 @@ func (q *inquiry) survey(hung bool) []*crowd {
 }
 
 func (q *inquiry) setGroups(crowds []*crowd, first *crowd) {
-	q.verdict.Groups = append(q.verdict.Groups, first.Group)
+	if first != nil {
+		q.verdict.Groups = append(q.verdict.Groups, first.Group)
+	}
 	for _, c := range crowds {
 		if c != first {
 			q.verdict.Groups = append(q.verdict.Groups, c.Group)

@@ -18,7 +18,7 @@ import (
 func (q *inquiry) signature() string {
 	v := q.verdict
 	if v.Wave == nil && !v.FaultPC.Known {
-		return string(v.Fault)
+		return q.signatureWithoutWave()
 	}
 	parts := []string{string(v.Fault), string(v.Kernel), string(v.Access)}
 	// The text is not always found, so it counts only where no frame tells asserts apart by line.
@@ -39,8 +39,28 @@ func (q *inquiry) signature() string {
 	if v.Fault != wave.NoFault && v.Hang != nil {
 		parts = append(parts, string(v.Hang.Kernel), v.Hang.Position())
 	}
+	return q.sign(parts, v.Kernel, site)
+}
+
+// signatureWithoutWave goes by the kind of report, and the refused kernel or else the first suspect.
+func (q *inquiry) signatureWithoutWave() string {
+	v, kernel := q.verdict, q.verdict.Kernel
+	if len(v.Suspects) > 0 {
+		kernel = v.Suspects[0].Kernel
+	}
+	if len(v.Reports) == 0 && kernel == "" {
+		return string(v.Fault)
+	}
+	if v.Fault == wave.MemoryViolation {
+		// Which record holds a page fault depends on who wrote the dump.
+		return q.sign([]string{string(v.Fault), string(kernel)}, kernel, "suspected")
+	}
+	return q.sign([]string{string(v.Fault), string(kernel), string(v.VendorFault)}, kernel, string(v.VendorFault))
+}
+
+func (q *inquiry) sign(parts []string, kernel Text, site string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	readable := []string{string(v.Fault), symbols.BareName(string(v.Kernel)), site, hex.EncodeToString(sum[:4])}
+	readable := []string{string(q.verdict.Fault), symbols.BareName(string(kernel)), site, hex.EncodeToString(sum[:4])}
 	return strings.Join(slices.DeleteFunc(readable, func(s string) bool { return s == "" }), "/")
 }
 

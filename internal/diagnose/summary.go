@@ -16,6 +16,8 @@ var faultTitles = map[wave.Fault]string{
 	wave.Trap:               "Trap",
 	wave.MathError:          "Arithmetic error",
 	wave.StackOverflow:      "Stack overflow",
+	wave.QueueError:         "Queue error",
+	wave.HardwareError:      "Hardware error",
 	wave.UnknownFault:       "Fault",
 }
 
@@ -36,8 +38,6 @@ var mathErrors = []struct {
 func (q *inquiry) summary() string {
 	v := q.verdict
 	switch {
-	case v.Wave == nil && v.FaultPC.Known:
-		return q.orphanSummary()
 	case v.Wave == nil:
 		return q.summaryWithoutWave()
 	case v.Fault == wave.NoFault && v.Hang.Waiting:
@@ -45,12 +45,7 @@ func (q *inquiry) summary() string {
 	case v.Fault == wave.NoFault:
 		return fmt.Sprintf("No fault. In %s, %s.", kernelPhrase(v.Kernel), v.Hang.Summary)
 	case v.Hang != nil:
-		state := "was running"
-		if v.Hang.Waiting {
-			state = "seems to hang"
-		}
-		return fmt.Sprintf("A trap in %s forced this dump while %s %s: %s.",
-			kernelPhrase(v.Kernel), kernelPhrase(v.Hang.Kernel), state, v.Hang.Summary)
+		return q.forcedSummary("A trap in " + kernelPhrase(v.Kernel))
 	}
 	title := faultTitles[v.Fault]
 	if v.AssertMessage != "" || v.AssertAt != nil {
@@ -71,6 +66,14 @@ func (q *inquiry) summary() string {
 	return strings.TrimSuffix(text, ".") + "."
 }
 
+func (q *inquiry) forcedSummary(trap string) string {
+	hang, state := q.verdict.Hang, "was running"
+	if hang.Waiting {
+		state = "seems to hang"
+	}
+	return fmt.Sprintf("%s forced this dump while %s %s: %s.", trap, kernelPhrase(hang.Kernel), state, hang.Summary)
+}
+
 func kernelPhrase(name Text) string {
 	if name == "" {
 		return "an unknown kernel"
@@ -79,17 +82,15 @@ func kernelPhrase(name Text) string {
 }
 
 func (q *inquiry) summaryWithoutWave() string {
-	v := q.verdict
-	switch v.Fault {
-	case wave.NoFault:
-		if len(v.BlockedQueues) > 0 {
-			return fmt.Sprintf("No fault, and no %s was on the GPU, but %s.", q.terms.Wave, v.BlockedQueues[0].Description)
-		}
-		return fmt.Sprintf("No fault: no %s was on the GPU.", q.terms.Wave)
-	case wave.UnknownFault:
+	switch v := q.verdict; {
+	case v.Fault != wave.NoFault:
 		return fmt.Sprintf("The cause is unknown: the %ss are not in these files.", q.terms.Wave)
+	case len(v.BlockedQueues) > 0:
+		return fmt.Sprintf("No fault, and no %s was on the GPU, but %s.", q.terms.Wave, v.BlockedQueues[0].Description)
+	case v.Confidence != Certain:
+		return fmt.Sprintf("This dump records no fault, and no %s.", q.terms.Wave)
 	}
-	return fmt.Sprintf("%s on queue %d, but the %s that caused it is not in these files.", faultTitles[v.Fault], v.Dispatch.Queue, q.terms.Wave)
+	return fmt.Sprintf("No fault: no %s was on the GPU.", q.terms.Wave)
 }
 
 var accessVerbs = map[wave.AccessKind]string{wave.Read: "read from", wave.Write: "wrote to", wave.Atomic: "ran an atomic operation on"}

@@ -63,6 +63,11 @@ type Verdict struct {
 	// Candidates lists the accesses that may be guilty, where one could not be proven.
 	Candidates []Candidate `json:"candidates"`
 
+	// Suspects lists the dispatches that may have caused a fault that no wave shows, the most suspect first.
+	Suspects []Suspect `json:"suspects"`
+	// Reports lists the faults that are recorded against queues and GPUs.
+	Reports []Report `json:"fault_reports"`
+
 	AssertMessage Text `json:"assert_message"`
 	// AssertAt is the place that the assertion itself names, which needs no debug info.
 	AssertAt *Place `json:"assert_at"`
@@ -155,6 +160,25 @@ type Candidate struct {
 	Address     wave.Optional[wave.Address] `json:"address"`
 	// Reason says why it is neither proven nor ruled out.
 	Reason string `json:"reason"`
+}
+
+// Suspect is a dispatch that may have caused a fault.
+type Suspect struct {
+	GPU    wave.AgentID       `json:"gpu_id"`
+	Queue  wave.QueueID       `json:"queue_id"`
+	Packet wave.PacketID      `json:"packet_id"`
+	State  wave.DispatchState `json:"state"`
+	Kernel Text               `json:"kernel"`
+	// Origin is the argument that is nearest to the page of the fault.
+	Origin *Origin `json:"argument"`
+}
+
+// Report is a fault that the driver or the runtime recorded. Queue is unknown for one of the whole GPU.
+type Report struct {
+	GPU         wave.AgentID                `json:"gpu_id"`
+	Queue       wave.Optional[wave.QueueID] `json:"queue_id"`
+	Fault       wave.Fault                  `json:"fault"`
+	VendorFault Text                        `json:"vendor_fault"`
 }
 
 // RegionKind says what lies at an address.

@@ -109,8 +109,8 @@ func Decode(note *Note, memory wave.Memory, options Options) *wave.Snapshot {
 	}
 	for _, q := range queues {
 		q.settleDispatches()
-		q.Fault = q.recordedFault()
 	}
+	d.readReports(note, queues)
 	for _, l := range d.losses {
 		d.warn("queues (id %s) %s", terminal.Ranges(l.queues), l.problem)
 	}
@@ -254,24 +254,4 @@ func (d *decoder) readSaveAreas(q *queueState, room int) (areas []*saveArea) {
 		}
 	}
 	return areas
-}
-
-// recordedFault reads the exception bits that the driver gave the runtime or a debugger.
-func (q *queueState) recordedFault() wave.Fault {
-	exceptions := q.entry.Exceptions
-	if q.errorReason != 0 {
-		if delivered, err := wave.ReadUint64(q.memory, q.errorReason); err == nil {
-			exceptions |= delivered
-		}
-	}
-	// Bit n stands for the driver's code n+1.
-	var reasons wave.StopReasons
-	for bit, reason := range [...]wave.StopReasons{
-		wave.StopAssertTrap, wave.StopTrap, wave.StopMath, wave.StopIllegalInstruction, wave.StopMemoryViolation, wave.StopAddressError,
-	} {
-		if exceptions>>bit&1 != 0 {
-			reasons |= reason
-		}
-	}
-	return reasons.Fault()
 }

@@ -59,6 +59,20 @@ func (r *reader) Fault(faulted []*wave.Wave) *finding.Fault {
 	}
 }
 
+// Idle implements [finding.Reader]. The driver records faults only while a debugger is attached,
+// and takes a process's queues off the GPU for good after a page fault.
+func (r *reader) Idle() (evidence finding.Evidence) {
+	evidence.Note("Every queue was read. None holds a wave, and no fault is recorded against a queue or a GPU.")
+	for _, queue := range r.Table.Snapshot().Queues {
+		unfinished := slices.IndexFunc(queue.Dispatches, func(d *wave.Dispatch) bool { return d.State != wave.Finished })
+		if unfinished >= 0 && (len(queue.Barriers) == 0 || queue.Barriers[0].ID > queue.Dispatches[unfinished].ID) {
+			evidence.Doubt(finding.Likely, "Queue %d has work but no wave. It may be between two launches, or stopped by a fault from before anyone listened: see the kernel's log.", queue.ID)
+			break
+		}
+	}
+	return evidence
+}
+
 // tableCode is a symbol table as the source of a program's code.
 type tableCode struct{ *symbols.Table }
 

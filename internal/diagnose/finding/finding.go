@@ -24,6 +24,8 @@ type Reader interface {
 	Fault(faulted []*wave.Wave) *Fault
 	// Wait says what a few waves at one spot are waiting for. It looks harder in a hang.
 	Wait(waves []*wave.Wave, at Spot, hung bool) Wait
+	// Idle says what it proves that a snapshot has no wave and records no fault.
+	Idle() Evidence
 	// NearestLine steps back from code that belongs to no line, such as a spill, to code that does.
 	NearestLine(w *wave.Wave, pc wave.Address) wave.Address
 }

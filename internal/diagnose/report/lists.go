@@ -139,7 +139,20 @@ func callers(g diagnose.Group) string {
 	return "; called from " + frames[1].Position()
 }
 
-var stateWords = map[wave.DispatchState]string{wave.Running: "runs", wave.Waiting: "waits to run", wave.InFlight: "has not finished"}
+var stateWords = map[wave.DispatchState]string{
+	wave.Running: "runs", wave.Waiting: "waits to run", wave.InFlight: "has not finished",
+	wave.Finished: "was the last to finish", wave.Refused: "was refused",
+}
+
+func (s *screen) suspects() {
+	s.section("Suspects")
+	for _, suspect := range s.verdict.Suspects {
+		s.item(fmt.Sprintf("%s, which %s (queue %d, %s %d)", kernelName(s.name(suspect.Kernel, 48)), stateWords[suspect.State], suspect.Queue, s.terms.Dispatch, suspect.Packet), "  ", plain)
+		if suspect.Origin != nil {
+			s.item("  the page is at "+suspect.Origin.Description, "  ", s.palette.Faint)
+		}
+	}
+}
 
 // queues shows the other work in flight, if there is any, and what it shares.
 func (s *screen) queues() {

@@ -26,6 +26,7 @@ func (s *screen) draw() {
 	s.lanes()
 	s.address()
 	s.candidates()
+	s.suspects()
 	s.stack()
 	s.launch()
 	s.arguments()

@@ -96,7 +96,7 @@ func agentFault(reason Text) wave.Fault {
 		case "aperture_violation":
 			reasons |= wave.StopAddressError
 		case "ecc_error":
-			return HardwareError
+			return wave.HardwareError
 		}
 		for bit := wave.StopBreakpoint; bit <= wave.StopIllegalInstruction; bit <<= 1 {
 			if bit.String() == name {

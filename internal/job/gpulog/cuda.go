@@ -24,7 +24,7 @@ var apiErrors = []struct {
 	{wave.MisalignedAddress, []string{"isaligned address", "_MISALIGNED_ADDRESS", "rMisalignedAddress"}},
 	{wave.IllegalInstruction, []string{"llegal instruction was encountered", "rIllegalInstruction", "DA_ERROR_ILLEGAL_INS"}},
 	{wave.StackOverflow, []string{"ware stack error"}},
-	{HardwareError, []string{" ECC error encountered", "NVLink error detected", "ECC_UNCORRECTABLE", "rECCUncorrectable", "rECCNotCorrectable", "NVLINK_UNCORRECTABLE"}},
+	{wave.HardwareError, []string{" ECC error encountered", "NVLink error detected", "ECC_UNCORRECTABLE", "rECCUncorrectable", "rECCNotCorrectable", "NVLINK_UNCORRECTABLE"}},
 	{Hang, []string{"unch timed out and was terminated", "_LAUNCH_TIMEOUT"}},
 	{wave.UnknownFault, []string{"fied launch failure", "rLaunchFailure", "_LAUNCH_FAILED", "ccess of peer GPU memory", "nvalid program counter"}},
 }

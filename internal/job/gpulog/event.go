@@ -125,7 +125,7 @@ func (s *scanner) readEvent(l line) bool {
 			readXid(match, event)
 		}
 		if event.Blame == BlameHardware {
-			event.Fault = HardwareError
+			event.Fault = wave.HardwareError
 		}
 		if form.kind == RingTimeout {
 			s.timeout = event

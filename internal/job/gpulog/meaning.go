@@ -43,9 +43,9 @@ func (m *Message) meaning() string {
 		return "The driver refused to free memory that a queue still uses."
 	case OutOfResources:
 		return "A launch could not get its scratch memory or registers, most often because the GPU's memory is full."
-	case QueueError:
+	case wave.QueueError:
 		return "The GPU rejected a packet, and the runtime closed the queue."
-	case HardwareError:
+	case wave.HardwareError:
 		return "The GPU had an uncorrectable hardware error. This is not the program's doing."
 	case CollectiveTimeout:
 		return "This rank gave up waiting for the others in a collective. The cause is usually on another rank."

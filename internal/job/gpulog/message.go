@@ -16,10 +16,6 @@ const (
 	MemoryInUse wave.Fault = "memory_in_use"
 	// OutOfResources is a launch that could not get its scratch memory or registers.
 	OutOfResources wave.Fault = "out_of_resources"
-	// QueueError is any other error that stopped a queue.
-	QueueError wave.Fault = "queue_error"
-	// HardwareError is an uncorrectable error in a GPU's memory or links.
-	HardwareError wave.Fault = "hardware_error"
 	// CollectiveTimeout is a rank that gave up waiting for the others.
 	CollectiveTimeout wave.Fault = "collective_timeout"
 )
@@ -94,7 +90,7 @@ func (a *Assertion) Placed() bool { return a.Line != 0 }
 
 // Hardware reports whether the message blames the GPU itself.
 func (m *Message) Hardware() bool {
-	return m.Fault == HardwareError || strings.Contains(string(m.Reason), "ECC")
+	return m.Fault == wave.HardwareError || strings.Contains(string(m.Reason), "ECC")
 }
 
 // Echo reports whether the message is only an API's error, which a program gets

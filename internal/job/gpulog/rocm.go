@@ -93,7 +93,7 @@ func rocmForms() []*messageForm {
 		{part: partAgentAddress, anchors: []string{"Queue ID: "}, needs: partAgentEvent,
 			pattern: &pattern{source: `^Queue ID: \d+ \((.*)\)`},
 			read: func(match []string, m *Message) bool {
-				m.Fault, m.Reason = QueueError, keep(match[1])
+				m.Fault, m.Reason = wave.QueueError, keep(match[1])
 				if strings.Contains(match[1], "Debug trap") {
 					m.Fault = wave.Abort
 				}
@@ -144,7 +144,7 @@ func readQueueError(match []string, m *Message) bool {
 	if m.Status == "" && m.Code == "" {
 		return false
 	}
-	m.Fault = QueueError
+	m.Fault = wave.QueueError
 	for _, known := range hsaErrors {
 		if m.Status == known.status || m.Code == known.code {
 			m.Fault = known.fault
@@ -204,7 +204,7 @@ func readHardwareException(match []string, m *Message) bool {
 	case "GPU Hang":
 		m.Fault = Hang
 	case "ECC":
-		m.Fault = HardwareError
+		m.Fault = wave.HardwareError
 	}
 	return m.Reason != ""
 }

@@ -133,7 +133,7 @@ func eventRecord(event *gpulog.Event) *Failure {
 		label, f.Summary = fmt.Sprint("xid", event.Xid), fmt.Sprint("Xid ", event.Xid)
 	}
 	switch {
-	case event.Fault == gpulog.HardwareError && event.Xid.Known:
+	case event.Fault == wave.HardwareError && event.Xid.Known:
 		f.Summary += ". " + strings.TrimSuffix(event.Meaning, ".")
 	case event.Fault != wave.UnknownFault && event.Xid.Known:
 		f.Summary += " (" + gpulog.FaultWords(event.Fault) + ")"

@@ -148,7 +148,7 @@ func messageRecord(m *gpulog.Message, kernel gpulog.Text) *Failure {
 	case m.Fault == wave.MemoryViolation && gpulog.NearNull(m.Address):
 		parts = append(parts, "null")
 		f.Summary += " near address 0"
-	case m.Fault == gpulog.QueueError:
+	case m.Fault == wave.QueueError:
 		parts = append(parts, string(cmp.Or(m.Status, m.Code)))
 	}
 	f.Signature = logSignature(m.Fault, label, parts...)

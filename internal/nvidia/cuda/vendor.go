@@ -135,3 +135,9 @@ func (r *reader) Wait(waves []*wave.Wave, at finding.Spot, hung bool) finding.Wa
 
 // NearestLine implements [finding.Reader]. NVIDIA's compilers give every instruction a line.
 func (*reader) NearestLine(_ *wave.Wave, pc wave.Address) wave.Address { return pc }
+
+// Idle implements [finding.Reader].
+func (*reader) Idle() (evidence finding.Evidence) {
+	evidence.Doubt(finding.Guess, "The driver's dump holds only the faults of warps, and one taken on request may miss the warps of a busy job.")
+	return evidence
+}
