@@ -43,9 +43,19 @@ func newFileMemory(files []*file, memoryMap *wave.MemoryMap) *fileMemory {
 			}
 		}
 	}
+	// What a file holds of reserved space is the CPU's zeros, and not what the GPU may have there.
+	var reserved []wave.Range
+	for _, mapping := range memoryMap.Mappings {
+		if mapping.Kind == wave.ReservedMemory {
+			reserved = append(reserved, mapping.Range)
+		}
+	}
 	m := &fileMemory{memoryMap: memoryMap}
-	for _, visible := range ranges.Overlay(layers) {
-		e := sources[visible.Layer]
+	for _, visible := range ranges.Overlay(append(reserved, layers...)) {
+		if visible.Layer < len(reserved) {
+			continue
+		}
+		e := sources[visible.Layer-len(reserved)]
 		e.offset, e.Range = e.offset+int64(visible.Start-e.Start), visible.Range
 		m.extents = append(m.extents, e)
 	}

@@ -65,14 +65,16 @@ func (q *inquiry) hangStep() string {
 	return "Take a second snapshot and compare: in a hang, nothing moves."
 }
 
-func (q *inquiry) memoryStep() string {
+func (q *inquiry) memoryStep() string { return strings.TrimSpace(q.causeStep() + q.logStep()) }
+
+// logStep suggests a log where its page could settle something, after a space.
+func (q *inquiry) logStep() string {
 	v := q.verdict
-	step := q.causeStep()
 	private := v.FaultMemory != nil && v.FaultMemory.Kind == PrivateRegion
-	if v.Confidence != Certain && len(q.options.FaultPages) == 0 && !private && v.Fault == wave.MemoryViolation && q.advice().LogsNamePages {
-		step += " To check the verdict, add --log with the job's error output, which names the page."
+	if v.Confidence == Certain || len(q.options.FaultPages) > 0 || private || v.Fault != wave.MemoryViolation || !q.advice().LogsNamePages {
+		return ""
 	}
-	return strings.TrimSpace(step)
+	return " To check the verdict, add --log with the job's error output, which names the page."
 }
 
 // causeStep says where to look for the bug behind a memory fault.
@@ -108,6 +110,11 @@ func (q *inquiry) causeStep() string {
 	switch kind {
 	case NullRegion:
 		return "Find why the host passed null as " + name + ": a failed or forgotten allocation is the usual cause."
+	case ReservedRegion:
+		if v.Origin.Offset < 0 || v.Origin.Offset >= finding.PageSize {
+			return reservedStep(name)
+		}
+		fallthrough
 	case UnmappedRegion:
 		return "Check that " + name + " is memory for the GPU, and is not freed before this kernel has finished."
 	case HostRegion:
@@ -122,6 +129,10 @@ func (q *inquiry) causeStep() string {
 	default:
 		return "Find where the host got the value of " + name + "."
 	}
+}
+
+func reservedStep(name string) string {
+	return "Check that " + name + " is not freed before this kernel has finished. If it is from hipMemMap or an expandable segment, check the index against its size."
 }
 
 // isPyTorch recognises the kernels of PyTorch and of its compiler. It only chooses advice.

@@ -40,7 +40,7 @@ func (q *inquiry) explainFault(faulted []*wave.Wave) {
 func (q *inquiry) setJump(f *finding.Fault) {
 	v := q.verdict
 	if f.Jump != f.PC {
-		region := q.atlasFor(v.Wave.Queue.Agent).region(f.Jump.Value)
+		region := q.atlasFor(v.Wave.Queue.Agent).faultedRegion(f.Jump.Value)
 		v.FaultAddress, v.FaultMemory = f.Jump, &region
 	} else if len(v.CallStack) > 1 {
 		v.Place = userPlace(v.CallStack[1:])
@@ -72,7 +72,7 @@ func (q *inquiry) setAccess(a *finding.Access) {
 	case space == wave.PrivateLane:
 		v.FaultMemory = &Region{Kind: PrivateRegion, Description: cmp.Or(a.Outside, q.terms.Private)}
 	case a.Argument.Known || !q.setAddressByVariable(address, a.Operand):
-		region := q.atlasFor(v.Wave.Queue.Agent).region(address)
+		region := q.atlasFor(v.Wave.Queue.Agent).faultedRegion(address)
 		if region.Kind == UnknownRegion && a.Unreachable {
 			region = Region{Kind: UnmappedRegion, Description: "memory that the GPU cannot reach"}
 		}
@@ -98,6 +98,7 @@ func (q *inquiry) pointerOf(a *finding.Access) wave.Optional[int] {
 func (q *inquiry) describeThrough(a *finding.Access) {
 	traced := q.pointerOf(a)
 	if !traced.Known {
+		q.setAmong(a.Among)
 		return
 	}
 	p, _ := q.launchOf(q.dispatch).pointerAt(traced)
@@ -107,9 +108,25 @@ func (q *inquiry) describeThrough(a *finding.Access) {
 		q.through += ", which is null"
 	case kind == HostRegion:
 		q.through += ", which points to host memory"
+	case kind == ReservedRegion:
+		q.through, q.step = q.through+", which "+freedOrShort, reservedStep("`"+p.name+"`")+q.logStep()
 	case a.Dangling:
 		q.through += ", which points to unmapped memory, perhaps freed"
 	}
+}
+
+// setAmong says what is known of an address that is only known to lie in some range.
+func (q *inquiry) setAmong(among wave.Range) {
+	if among.Size() == 0 {
+		return
+	}
+	region := q.atlasFor(q.verdict.Wave.Queue.Agent).faultedRegion(among.Start)
+	if region.Kind == NullRegion {
+		region.Description = "null, or just past it"
+	} else {
+		region.Description += fmt.Sprintf(" between %v and %v", among.Start, among.End)
+	}
+	q.verdict.FaultMemory = &region
 }
 
 func (q *inquiry) setAssertion(a *finding.Assertion) {

@@ -17,7 +17,7 @@ func (q *inquiry) setAddressByVariable(addr wave.Address, index *finding.Operand
 	if !found {
 		return false
 	}
-	region, side := q.atlasFor(q.verdict.Wave.Queue.Agent).region(addr), "past"
+	region, side := q.atlasFor(q.verdict.Wave.Queue.Agent).faultedRegion(addr), "past"
 	if addr < extent.Start {
 		side = "before"
 	}
@@ -76,8 +76,8 @@ func (a atlas) nearest(pointers []pointer, addr wave.Address) (best pointer, fou
 // holding returns the argument nearest below addr in the same mapping.
 func (a atlas) holding(pointers []pointer, addr wave.Address) (pointer, bool) {
 	p, found := a.nearest(pointers, addr)
-	mapping := a.region(addr).Mapping
-	return p, found && p.value <= addr && mapping != nil && mapping.Contains(p.value)
+	mapping, mapped := a.memory.Find(addr)
+	return p, found && p.value <= addr && mapped && mapping.Contains(p.value)
 }
 
 // holder places addr against the argument that is holding it, or returns nil.
@@ -127,6 +127,9 @@ func (a atlas) placeAgainst(p pointer, addr wave.Address) string {
 	return fmt.Sprintf("%s: %s the %s block that it points into", text, side, terminal.Size(mapping.Size()))
 }
 
+// freedOrShort is all that is known of an argument in reserved space, past which the GPU has faulted.
+const freedOrShort = "is freed, or is memory for the GPU alone that does not reach so far"
+
 // relate adds to the description of a faulting address what its argument shows.
 func (a atlas) relate(region *Region, p pointer, addr wave.Address, traced bool) {
 	name := "argument `" + p.name + "`"
@@ -139,7 +142,9 @@ func (a atlas) relate(region *Region, p pointer, addr wave.Address, traced bool)
 		}
 	case p.value == 0:
 		region.Description += ", and " + name + " is null"
-	case base.Kind == UnmappedRegion && region.Kind == UnmappedRegion:
+	case base.Kind == ReservedRegion && region.Kind == UnmappedRegion && addr/finding.PageSize != p.value/finding.PageSize:
+		region.Description = "unmapped memory through " + name + ", which " + freedOrShort
+	case (base.Kind == UnmappedRegion || base.Kind == ReservedRegion) && region.Kind == UnmappedRegion:
 		region.Description = "unmapped memory, perhaps freed, that " + name + " points into"
 	case base.Kind == region.Kind && (base.Mapping == nil || base.Mapping.Contains(addr)):
 		region.Description += " that " + name + " points into"

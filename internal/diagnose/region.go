@@ -44,7 +44,7 @@ func (a atlas) region(addr wave.Address) Region {
 	case mapped && mapping.Kind == wave.HostMemory:
 		return Region{HostRegion, &mapping.Range, "host memory"}
 	case mapped && mapping.Kind == wave.ReservedMemory:
-		return Region{Kind: UnmappedRegion, Description: "unmapped memory"}
+		return Region{Kind: ReservedRegion, Description: "memory that is unmapped, or mapped for the GPU alone"}
 	case mapped:
 		return Region{UnknownRegion, &mapping.Range, "mapped memory of unknown kind"}
 	case addr < nullLimit:
@@ -55,6 +55,14 @@ func (a atlas) region(addr wave.Address) Region {
 		return Region{Kind: UnmappedRegion, Description: "unmapped memory"}
 	}
 	return Region{Kind: UnknownRegion, Description: "memory that this dump does not list"}
+}
+
+// faultedRegion is region for an address at which the GPU has faulted.
+func (a atlas) faultedRegion(addr wave.Address) Region {
+	if region := a.region(addr); region.Kind != ReservedRegion {
+		return region
+	}
+	return Region{Kind: UnmappedRegion, Description: "unmapped memory"}
 }
 
 // isNearDevice reports whether device memory lies within some distance of an unmapped address.

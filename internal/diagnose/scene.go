@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"slices"
+
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/internal/diagnose/finding"
@@ -48,6 +50,8 @@ func (s scene) Reach(w *wave.Wave, addr wave.Address, kind wave.AccessKind) find
 			return finding.Undecided
 		}
 		return finding.Invalid
+	case ReservedRegion:
+		return s.reachReserved(w, addr, mapping.Range)
 	case HostRegion, UnknownRegion:
 		if reported || mapping.ReadOnly && kind != wave.Read {
 			return finding.Invalid
@@ -59,6 +63,22 @@ func (s scene) Reach(w *wave.Wave, addr wave.Address, kind wave.AccessKind) find
 	default:
 		return finding.Invalid
 	}
+}
+
+// reachReserved judges an address in reserved space. If an argument points in there too, before
+// it, then it may well be a live buffer: up to a page that was reported, after which it is over.
+func (s scene) reachReserved(w *wave.Wave, addr wave.Address, reserved wave.Range) finding.Validity {
+	if _, reported := s.facts.ReportOf(addr); reported {
+		return finding.Invalid
+	}
+	for _, p := range s.pointersOf(w) {
+		start := p.value &^ (finding.PageSize - 1)
+		ended := func(report FaultPage) bool { return start <= report.Address && report.Address < addr }
+		if reserved.Contains(p.value) && start <= addr && !slices.ContainsFunc(s.facts.Reports, ended) {
+			return finding.Plausible
+		}
+	}
+	return finding.Vacant
 }
 
 // wasGiven reports whether addr seems to lie in the buffer of one of the kernel's arguments.
@@ -75,8 +95,8 @@ func (a atlas) wasGiven(pointers []pointer, addr wave.Address, region Region) bo
 	return false
 }
 
-func (s scene) IsHost(w *wave.Wave, addr wave.Address) bool {
-	return s.atlasFor(w.Queue.Agent).region(addr).Kind == HostRegion
+func (s scene) MemoryAt(w *wave.Wave, addr wave.Address) wave.MemoryKind {
+	return s.atlasFor(w.Queue.Agent).memory.KindAt(addr)
 }
 
 func (s scene) ValueAt(w *wave.Wave, addr wave.Address) (wave.Range, bool) {

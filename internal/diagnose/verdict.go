@@ -186,10 +186,12 @@ type RegionKind string
 
 // The kinds of region.
 const (
-	NullRegion         RegionKind = "null"
-	DeviceRegion       RegionKind = "device"
-	HostRegion         RegionKind = "host"
-	UnmappedRegion     RegionKind = "unmapped"
+	NullRegion     RegionKind = "null"
+	DeviceRegion   RegionKind = "device"
+	HostRegion     RegionKind = "host"
+	UnmappedRegion RegionKind = "unmapped"
+	// ReservedRegion is address space that is unused, freed, or mapped for the GPU alone.
+	ReservedRegion     RegionKind = "reserved"
 	NonCanonicalRegion RegionKind = "non_canonical"
 	LocalRegion        RegionKind = "lds"
 	PrivateRegion      RegionKind = "scratch"

@@ -55,6 +55,8 @@ func (e *examination) weighNoSuspect() {
 
 func (e *examination) weighInstruction() {
 	switch {
+	case e.Doubts.Has(replay.Rivals) && e.Guilty.Invalid != 0 && e.Guilty.Invalid == e.Guilty.Vacant:
+		e.Doubt(finding.Likely, "This is the first access that seems invalid, but reserved address space may be mapped for the GPU alone, and another was outstanding.")
 	case e.Doubts.Has(replay.Rivals) && e.Guilty.Invalid != 0:
 		e.Doubt(finding.Likely, "This access is invalid, but another that was outstanding may have faulted first.")
 	case e.Doubts.Has(replay.Rivals):
@@ -154,12 +156,24 @@ func (e *examination) weighLanes() {
 	switch {
 	case g.Culprits()&g.Maybe != 0:
 		e.Doubt(finding.Guess, "The exec mask has changed since the access, so some of these lanes may have taken no part in it.")
+	case e.reader.MemoryAt(e.Wave, addr) == wave.ReservedMemory && g.Invalid == 0:
+		const reserved = "The argument points into reserved address space, where a freed buffer looks like a live one from hipMemMap."
+		switch {
+		case e.straddlesBuffer():
+			e.Doubt(finding.Likely, reserved+" If it is live, it may end between the lanes, so which of them faulted is not known.")
+		case g.Within(g.Culprits(), finding.PageSize):
+			e.Doubt(finding.Likely, reserved)
+		default:
+			e.Doubt(finding.Likely, reserved+" If it is live, only the later lanes faulted.")
+		}
+	case g.Decided() && g.Vacant != 0 && (g.Vacant != g.Invalid || !g.Within(g.Vacant, finding.PageSize)):
+		e.Doubt(finding.Likely, "The lanes reach several pages. Reserved address space may be mapped for the GPU alone, so not all of them need have faulted.")
 	case g.Decided():
 	case (g.Private | g.Local).Has(lane):
 		e.Doubt(finding.Likely, "The offset is out of range, which does not always fault.")
 	case g.Invalid != 0:
 		e.Doubt(finding.Likely, "Whether %s faulted too cannot be told from the dump.", finding.LaneList(g.Undecided|g.Plausible|g.Lost))
-	case e.reader.IsHost(e.Wave, addr):
+	case e.reader.MemoryAt(e.Wave, addr) == wave.HostMemory:
 		e.Doubt(finding.Likely, "The GPU reaches host memory only if it is pinned or managed, which a dump does not show.")
 	default:
 		e.Doubt(finding.Likely, "The dump does not show whether the GPU could reach this address.")

@@ -21,6 +21,8 @@ type examination struct {
 	// report is the runtime's or driver's of a page that the guilty access touched.
 	report   finding.FaultPage
 	reported bool
+	// alone is true if no other wave has this fault.
+	alone bool
 }
 
 // rank orders examinations by how much they prove.
@@ -80,6 +82,7 @@ func (r *reader) lateFault(faulted []*wave.Wave) *finding.Fault {
 	}
 	e := all[0]
 	guilty := e.Guilty
+	e.alone = len(faulted) == 1
 	if guilty == nil && len(e.Suspects) == 1 && e.Doubts == replay.AllValid {
 		guilty = e.Suspects[0]
 	}
@@ -106,10 +109,18 @@ func (r *reader) lateFault(faulted []*wave.Wave) *finding.Fault {
 
 func (e *examination) setCulprits(guilty *replay.Suspect) {
 	first, addr, ok := guilty.First()
+	a := e.Access
 	if !ok {
+		e.narrowDown(guilty)
 		return
 	}
-	a := e.Access
+	if e.straddlesBuffer() {
+		a.Argument, a.Among = e.Origin, wave.RangeOf(addr, 1)
+		for lane := range guilty.Culprits().All() {
+			a.Among = wave.Range{Start: min(a.Among.Start, guilty.Address[lane]), End: max(a.Among.End, guilty.Address[lane]+wave.Address(guilty.Size))}
+		}
+		return
+	}
 	a.Space, a.Argument, a.Operand, a.Addresses = guilty.Space(first), e.Origin, e.Operand, map[int]wave.Address{}
 	// The wave makes a scalar access as one, on behalf of all its active lanes.
 	if e.Lanes, a.Address = guilty.Culprits(), wave.Known(addr); guilty.Scalar {
@@ -128,6 +139,30 @@ func (e *examination) setCulprits(guilty *replay.Suspect) {
 	}
 }
 
+// straddlesBuffer reports whether the lanes are in memory that may be a live buffer's, and
+// on both sides of a place where such a buffer usually ends.
+func (e *examination) straddlesBuffer() bool {
+	const usualGranule = 2 << 20
+	g := e.Guilty
+	if g == nil || g.Culprits() != g.Plausible {
+		return false
+	}
+	_, addr, _ := g.First()
+	return e.reader.MemoryAt(e.Wave, addr) == wave.ReservedMemory && !g.Within(g.Plausible, usualGranule)
+}
+
+// narrowDown gives what is known of an access whose addresses are lost.
+func (e *examination) narrowDown(guilty *replay.Suspect) {
+	others := slices.ContainsFunc(e.Suspects, func(s *replay.Suspect) bool { return s.Active != guilty.Active })
+	if guilty.Active.Count() == 1 && !others && !e.Doubts.Has(replay.OpenFlow|replay.Repeated) {
+		e.Lanes = guilty.Active
+		e.Note("Only %s was active.", finding.LaneList(e.Lanes))
+	}
+	if reports := e.reader.Reports; len(reports) == 1 && e.alone {
+		e.Access.Among = wave.RangeOf(reports[0].Address&^(finding.PageSize-1), finding.PageSize)
+	}
+}
+
 func candidates(suspects []*replay.Suspect) (list []finding.Candidate) {
 	const most = 16
 	for _, s := range suspects {
@@ -137,7 +172,7 @@ func candidates(suspects []*replay.Suspect) (list []finding.Candidate) {
 		lane, addr, known := s.First()
 		list = append(list, finding.Candidate{
 			PC: s.PC, Instruction: s.Instruction.String(), Kind: s.Instruction.Access.Kind, Space: s.Space(lane),
-			Address: wave.Optional[wave.Address]{Value: addr, Known: known}, Invalid: s.Invalid.Has(lane), Lost: s.Lost != 0,
+			Address: wave.Optional[wave.Address]{Value: addr, Known: known}, Invalid: (s.Invalid &^ s.Vacant).Has(lane), Lost: s.Lost != 0,
 		})
 	}
 	return list

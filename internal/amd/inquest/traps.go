@@ -94,7 +94,7 @@ func findArithmetic(f *finding.Fault, program *replay.Program) {
 // isLost reports whether a wave faulted with its PC where no code can be.
 func (r *reader) isLost(w *wave.Wave) bool {
 	return (finding.IsMemoryFault(w.Fault()) || w.Fault() == wave.IllegalInstruction) &&
-		r.Table.ObjectAt(w.PC) == nil && r.Reach(w, w.PC, wave.Read) == finding.Invalid
+		r.Table.ObjectAt(w.PC) == nil && r.Reach(w, w.PC, wave.Read) >= finding.Vacant
 }
 
 // badJump explains a fault in fetching an instruction.

@@ -1,6 +1,8 @@
 package live
 
 import (
+	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -39,6 +41,9 @@ func (v *memoryView) ReadAt(p []byte, addr wave.Address) (int, error) {
 	if v.expired != nil && v.expired.Load() {
 		return 0, &wave.MemoryError{Address: addr, Err: wave.ErrExpired}
 	}
+	if v.isReserved(p[:n], addr) {
+		return 0, &wave.MemoryError{Address: addr, Err: errReserved}
+	}
 	read := wave.RangeOf(addr, uint64(n))
 	for _, patch := range v.patches {
 		if both := read.Intersect(wave.RangeOf(patch.Address, uint64(len(patch.Original)))); both.Size() > 0 {
@@ -46,6 +51,14 @@ func (v *memoryView) ReadAt(p []byte, addr wave.Address) (int, error) {
 		}
 	}
 	return n, err
+}
+
+var errReserved = fmt.Errorf("%w: it is reserved address space, which only the GPU may be able to reach", wave.ErrNotSaved)
+
+// isReserved reports whether some bytes are the zeros that /proc makes up for reserved space.
+// Looking at them first spares most reads the map.
+func (v *memoryView) isReserved(data []byte, addr wave.Address) bool {
+	return len(data) > 0 && !slices.ContainsFunc(data, func(b byte) bool { return b != 0 }) && v.Map().KindAt(addr) == wave.ReservedMemory
 }
 
 // WriteMemory writes to the global address space, VRAM and saved waves included. Find a

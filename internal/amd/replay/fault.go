@@ -182,7 +182,7 @@ func (r *recovery) finding() *Finding {
 	if r.survived {
 		f.Basis = Saved
 	}
-	f.Doubts.add(Rivals, !r.sole && len(r.suspects) > 1)
+	f.Doubts.add(Rivals, (!r.sole || r.guilty.presumed()) && len(r.suspects) > 1)
 	f.Doubts.add(Skippable, r.skippable)
 	f.Doubts.add(Repeated, r.repeats)
 	f.Doubts.add(Rounded, r.guilty.approximate)
@@ -225,7 +225,7 @@ func (s *search) adopt(f *Finding, a *arrival, witnessed bool) {
 		f.Basis = Replayed
 	}
 	// A proven invalid access is guilty unless one before it may be; any other must be the only suspect.
-	f.Doubts.add(Rivals, slices.Index(a.suspects, f.Guilty) > 0 || f.Guilty.Invalid == 0 && len(a.suspects) > 1)
+	f.Doubts.add(Rivals, slices.Index(a.suspects, f.Guilty) > 0 || f.Guilty.presumed() && len(a.suspects) > 1)
 	f.Doubts.add(Changed, !a.agrees())
 	f.Doubts.add(Uncorroborated, a.agreement.Equal == 0)
 	f.Doubts.add(Guessed, len(a.forced) > 0)

@@ -43,6 +43,8 @@ type pending struct {
 	since isa.RegSet
 	// repeats is true if an earlier run of it may be outstanding too.
 	repeats bool
+	// stackWritten is true if anything since may have written the lane's stack.
+	stackWritten bool
 }
 
 // walk goes backwards from a stop over all that one counter may still be counting.
@@ -184,9 +186,14 @@ func (w *walk) trace(access *pending) {
 	for o := range after {
 		if o != nil && leading[o] {
 			access.since = access.since.Union(o.writes)
+			access.stackWritten = access.stackWritten || o != access.op && (o.Flow == isa.Call || o.Access != nil && o.Access.Kind != wave.Read && mayBePrivate(o.Access))
 		}
 	}
 }
 
 // returnsAt gives the return addresses that were live at a pending access.
 func (s *Subject) returnsAt(access *pending) []wave.Address { return s.Returns[access.depth:] }
+
+func mayBePrivate(a *isa.Access) bool {
+	return a.Addressing != isa.GlobalAddress && a.Addressing != isa.LocalAddress && !a.IsScalar()
+}

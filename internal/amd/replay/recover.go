@@ -92,16 +92,46 @@ func (s *search) rebuild(access *pending, agreement *Agreement) *Suspect {
 		later[i] = later[i+1].Union(o.writes)
 	}
 	everyLane := wave.FirstLanes(s.program.target.Lanes())
-	state := s.saved.Clone()
-	state.Forget(later[0])
+	start := s.saved.Clone()
+	start.Forget(later[0])
 	if execLost {
 		active, found := s.narrowedExec(narrowing, later[0])
 		if execLost = !found; execLost {
 			active = everyLane
 		}
-		state.SetExec(active)
+		start.SetExec(active)
 	}
-	s.machine.Memory, s.machine.Bias = noMemory{}, interp.Nearest
+	stack := &stackMemory{image: &s.image, stale: map[wave.Address]bool{}, grew: true}
+	s.machine.Memory, s.machine.Bias = stack, interp.Nearest
+	if access.stackWritten || execLost {
+		s.machine.Memory = noMemory{}
+	}
+	var state *interp.Wave
+	for before := *agreement; stack.grew; {
+		stack.restart()
+		*agreement, state = before, start.Clone()
+		s.rerun(state, chain, later, execLost, agreement)
+		if state.PC = access.pc; access.Access.Kind != wave.Read {
+			// It may itself overwrite what its address was loaded from.
+			s.machine.Step(state.Clone())
+		}
+	}
+	suspect := &Suspect{PC: access.pc, Instruction: access.Instruction, Lanes: everyLane, Lost: everyLane}
+	if a := interp.AccessOf(state, access.pc, access.Instruction); a != nil {
+		s.court.judge(suspect, a, nil)
+	}
+	if execLost && !suspect.Scalar {
+		suspect.Maybe = suspect.Lanes
+	}
+	if !execLost {
+		suspect.Active, _ = state.Exec()
+	}
+	suspect.Returns = s.subject.returnsAt(access)
+	return suspect
+}
+
+// rerun executes a chain. later[i] is what is written from chain[i] until the stop.
+func (s *search) rerun(state *interp.Wave, chain []*op, later []isa.RegSet, execLost bool, agreement *Agreement) {
 	for i, o := range chain {
 		state.PC = o.pc
 		// With a made-up exec mask, only what each lane computes for itself is right.
@@ -118,18 +148,6 @@ func (s *search) rebuild(access *pending, agreement *Agreement) *Suspect {
 			restore(state, s.saved, reg)
 		}
 	}
-	suspect := &Suspect{PC: access.pc, Instruction: access.Instruction, Lanes: everyLane, Lost: everyLane}
-	if a := interp.AccessOf(state, access.pc, access.Instruction); a != nil {
-		s.court.judge(suspect, a, nil)
-	}
-	if execLost && !suspect.Scalar {
-		suspect.Maybe = suspect.Lanes
-	}
-	if !execLost {
-		suspect.Active, _ = state.Exec()
-	}
-	suspect.Returns = s.subject.returnsAt(access)
-	return suspect
 }
 
 // narrowedExec returns the exec mask that the start of an if-block set, provided

@@ -22,6 +22,8 @@ type Suspect struct {
 	Active wave.LaneMask
 	// Invalid, Undecided and Plausible are the lanes whose address is that.
 	Invalid, Undecided, Plausible wave.LaneMask
+	// Vacant lanes are those of Invalid that are only presumed to be.
+	Vacant wave.LaneMask
 	// Lost lanes have an unknown address, and Maybe lanes may have been inactive.
 	Lost, Maybe wave.LaneMask
 	// Local and Private lanes reach LDS and scratch, where Address is an offset.
@@ -72,9 +74,22 @@ func (s *Suspect) Decided() bool {
 	return s.Invalid != 0 && s.Undecided|s.Plausible|s.Lost|s.Invalid&s.Maybe == 0
 }
 
+// Within reports whether the addresses of some lanes lie in one aligned block of a size.
+func (s *Suspect) Within(lanes wave.LaneMask, size wave.Address) bool {
+	for lane := range lanes.All() {
+		if s.Address[lane]/size != s.Address[lanes.First()]/size {
+			return false
+		}
+	}
+	return true
+}
+
+// presumed reports whether no lane is proven to be invalid.
+func (s *Suspect) presumed() bool { return s.Invalid&^s.Vacant == 0 }
+
 // keepOnly settles that of the lanes that may have taken part, just these did.
 func (s *Suspect) keepOnly(lanes wave.LaneMask) {
-	for _, mask := range []*wave.LaneMask{&s.Lanes, &s.Invalid, &s.Undecided, &s.Plausible, &s.Lost, &s.Local, &s.Private} {
+	for _, mask := range []*wave.LaneMask{&s.Lanes, &s.Invalid, &s.Vacant, &s.Undecided, &s.Plausible, &s.Lost, &s.Local, &s.Private} {
 		*mask &= lanes
 	}
 	s.Maybe = 0
@@ -82,9 +97,9 @@ func (s *Suspect) keepOnly(lanes wave.LaneMask) {
 
 // suspicion ranks suspects: the higher, the more likely guilty.
 func (s *Suspect) suspicion() int {
-	for rank, lanes := range [...]wave.LaneMask{s.Invalid &^ s.Maybe, s.Invalid, s.Undecided, s.Lost, s.Plausible} {
+	for rank, lanes := range [...]wave.LaneMask{s.Invalid &^ (s.Maybe | s.Vacant), s.Invalid &^ s.Maybe, s.Invalid, s.Undecided, s.Lost, s.Plausible} {
 		if lanes != 0 {
-			return 5 - rank
+			return 6 - rank
 		}
 	}
 	return 0
@@ -154,7 +169,7 @@ func (c *court) judge(s *Suspect, a *interp.Access, reached map[judged]bool) {
 	global := func(addr wave.Address) finding.Validity {
 		if page := addr &^ (finding.PageSize - 1); page != lastPage {
 			lastPage, lastValidity = page, c.page(page, a.Kind)
-			if lastValidity != finding.Valid && lastValidity != finding.Invalid && reached[judged{page, a.Kind}] {
+			if lastValidity != finding.Valid && lastValidity < finding.Vacant && reached[judged{page, a.Kind}] {
 				lastValidity = finding.Valid
 			}
 		}
@@ -186,6 +201,8 @@ func (c *court) judge(s *Suspect, a *interp.Access, reached map[judged]bool) {
 			}
 		}
 		switch validity {
+		case finding.Vacant:
+			s.Invalid, s.Vacant = s.Invalid|1<<lane, s.Vacant|1<<lane
 		case finding.Invalid:
 			s.Invalid |= 1 << lane
 		case finding.Undecided:

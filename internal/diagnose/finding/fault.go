@@ -52,6 +52,8 @@ type Access struct {
 	Addresses map[int]wave.Address
 	// Address is the guilty one, where it is known and its lanes are not.
 	Address wave.Optional[wave.Address]
+	// Among holds the guilty address, where even that is not known.
+	Among wave.Range
 	// Outside says what a bad address in local or private memory is: "an address beyond the stack".
 	Outside string
 	// Unreachable is true if the GPU said that it has no mapping for the faulting lanes' addresses.

@@ -58,8 +58,7 @@ type Scene interface {
 	Launch(*wave.Wave) Launch
 	// Reach says whether a wave's GPU could make an access to the page of a global address.
 	Reach(*wave.Wave, wave.Address, wave.AccessKind) Validity
-	// IsHost reports whether an address is in the CPU's memory.
-	IsHost(*wave.Wave, wave.Address) bool
+	MemoryAt(*wave.Wave, wave.Address) wave.MemoryKind
 	// ValueAt returns the extent of the number or pointer at a global address, where an argument's type tells it.
 	ValueAt(*wave.Wave, wave.Address) (wave.Range, bool)
 	// Returns lists the return addresses of the calls that a wave is in, innermost first.
@@ -91,6 +90,8 @@ const (
 	// Plausible is unknown, but in memory that the kernel was given.
 	Plausible
 	Undecided
+	// Vacant is reserved address space. Nothing is there, unless it is mapped for the GPU alone.
+	Vacant
 	Invalid
 )
 

@@ -72,7 +72,7 @@ func argumentValue(arg diagnose.Argument) string {
 
 var regionWords = map[diagnose.RegionKind]string{
 	diagnose.NullRegion: "null", diagnose.DeviceRegion: "device memory", diagnose.HostRegion: "host memory",
-	diagnose.UnmappedRegion: "unmapped", diagnose.NonCanonicalRegion: "non-canonical",
+	diagnose.UnmappedRegion: "unmapped", diagnose.ReservedRegion: "freed, or for the GPU alone", diagnose.NonCanonicalRegion: "non-canonical",
 	diagnose.LocalRegion: "LDS", diagnose.PrivateRegion: "scratch",
 }
 
