@@ -52,6 +52,9 @@ type inquiry struct {
 	dangling bool
 	// assertValues is what a failed assertion compared.
 	assertValues string
+	// siteOf has each wave's site, and blamed is the wave that a cause points at.
+	siteOf []*site
+	blamed *wave.Wave
 	// headline and step, if set, are the summary and the next step that a cause has worded itself.
 	headline, step string
 }

@@ -32,8 +32,20 @@ func (q *inquiry) explainFault(faulted []*wave.Wave) {
 		q.setAssertion(f.Assertion)
 	}
 	q.noteMissingLine()
+	q.findFaultCause(f)
 	q.listCandidates(f.Candidates)
 	q.describeBystanders(f.OnlyTraps && v.FaultedWaves < v.WaveCount)
+}
+
+// findFaultCause looks for the bug behind an address in global memory.
+func (q *inquiry) findFaultCause(f *finding.Fault) {
+	v := q.verdict
+	if f.Access == nil || !f.PC.Known || !v.FaultAddress.Known || v.FaultMemory.Kind == LocalRegion || v.FaultMemory.Kind == PrivateRegion || v.Fault == wave.MisalignedAddress {
+		return
+	}
+	if v.Cause = q.findWrappedIndex(f.Access.Wraps); v.Cause == nil && (v.Origin == nil || !v.Origin.Traced) {
+		v.Cause = q.findBadPointer(f.PC.Value)
+	}
 }
 
 // setJump explains a fault in fetching an instruction. The call that led there is blamed.

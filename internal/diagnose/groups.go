@@ -37,9 +37,11 @@ type site struct {
 	count   int
 	partial bool
 	// samples are the first waves in the grid, and lane is one of the first that is here.
-	samples          []*wave.Wave
-	lane             int
-	polls            []Poll
+	samples []*wave.Wave
+	lane    int
+	polls   []finding.Poll
+	// inner counts the inlined frames at pc that lie within the loop.
+	inner            int
 	endless, passing bool
 }
 
@@ -47,13 +49,13 @@ type site struct {
 type crowd struct {
 	Group
 	sites []*site
+	// found has the vendor's account of each of Polls.
+	found []finding.Poll
 }
 
-// sites sorts the waves by instruction, the commonest first.
-func (q *inquiry) sites() []*site { return q.sortIntoSites(func(*site) {}) }
-
-// sortIntoSites is sites, and tells each wave's in turn.
-func (q *inquiry) sortIntoSites(tell func(*site)) []*site {
+// sortIntoSites sorts the waves by instruction, the commonest first, and notes each wave's.
+func (q *inquiry) sortIntoSites() []*site {
+	q.siteOf = make([]*site, 0, len(q.snapshot.Waves))
 	index := map[siteKey]*site{}
 	var sites []*site
 	var last *site
@@ -65,7 +67,7 @@ func (q *inquiry) sortIntoSites(tell func(*site)) []*site {
 			}
 		}
 		last.add(w, lane)
-		tell(last)
+		q.siteOf = append(q.siteOf, last)
 		return last
 	}
 	for _, w := range q.snapshot.Waves {
@@ -114,15 +116,12 @@ func (q *inquiry) classify(sites []*site, hung bool) {
 		}
 		wait := q.reader.Wait(samples, finding.Spot{State: s.state, PC: s.pc}, hung)
 		s.activity, s.pc, s.endless, s.passing = activities[wait.State], wait.PC, wait.Endless, wait.Passing
-		if wait.State == finding.Running {
+		switch s.polls = wait.Polls; wait.State {
+		case finding.Running:
 			s.pc = q.reader.NearestLine(samples[0], s.pc)
-		}
-		for _, found := range wait.Polls {
-			poll := Poll{Space: found.Space, Address: found.Address, Value: found.Value}
-			if poll.Space == wave.Global {
-				poll.Origin = q.atlasFor(found.Wave.Queue.Agent).holder(q.pointersOf(found.Wave), poll.Address)
-			}
-			s.polls = append(s.polls, poll)
+		case finding.Spinning:
+			s.pc, s.inner = q.loopPlace(wait)
+		default:
 		}
 	}
 }
@@ -155,6 +154,7 @@ func (q *inquiry) crowds(sites []*site, deep bool) []*crowd {
 			} else {
 				group.CallStack = framesOf(unwind.Trace{Frames: q.inlineChain(s.pc, s.pc, machine.Stopped)})
 			}
+			group.CallStack = group.CallStack[min(s.inner, len(group.CallStack)-1):]
 			group.Place = userPlace(group.CallStack)
 		}
 		if kernel == nil && len(group.CallStack) > 0 {
@@ -173,22 +173,25 @@ func (q *inquiry) crowds(sites []*site, deep bool) []*crowd {
 		c.Partial = c.Partial || s.partial
 		c.Endless = c.Endless || s.endless
 		c.sites = append(c.sites, s)
-		for _, poll := range s.polls {
-			if len(c.Polls) < sampled && !slices.ContainsFunc(c.Polls, poll.sameAddress) {
-				c.Polls = append(c.Polls, poll)
+		for _, found := range s.polls {
+			seen := slices.IndexFunc(c.found, func(p finding.Poll) bool { return p.Space == found.Space && p.Address == found.Address })
+			switch {
+			case seen < 0 && len(c.found) < sampled:
+				c.found = append(c.found, found)
+			case seen >= 0 && compareInGrid(found.Wave, c.found[seen].Wave) < 0 && (found.Awaited.Known || !c.found[seen].Awaited.Known):
+				c.found[seen] = found
 			}
 		}
 	}
 	slices.SortStableFunc(crowds, func(a, b *crowd) int { return cmp.Compare(b.Count, a.Count) })
 	for _, c := range crowds {
-		slices.SortFunc(c.Polls, func(a, b Poll) int { return cmp.Compare(a.Address, b.Address) })
+		slices.SortFunc(c.found, func(a, b finding.Poll) int { return cmp.Compare(a.Address, b.Address) })
+		for _, found := range c.found {
+			c.Polls = append(c.Polls, q.pollOf(found, c))
+		}
 		c.Description = q.describeGroup(&c.Group)
 	}
 	return crowds
-}
-
-func (p Poll) sameAddress(other Poll) bool {
-	return p.Space == other.Space && p.Address == other.Address
 }
 
 // key is equal for groups that a user would call the same.
@@ -207,12 +210,7 @@ func (g *Group) key() string {
 }
 
 func (q *inquiry) describeGroup(g *Group) string {
-	verb := func(one, many string) string {
-		if g.Count == 1 {
-			return one
-		}
-		return many
-	}
+	verb := func(one, many string) string { return agreeing(g.Count, one, many) }
 	at := " at " + q.position(g.Place, g.PC)
 	switch g.Activity {
 	case Faulted:
@@ -234,27 +232,4 @@ func (q *inquiry) describeGroup(g *Group) string {
 		at = " in " + shortName(g.Function)
 	}
 	return verb("runs", "run") + at
-}
-
-func (q *inquiry) describePolls(polls []Poll) string {
-	if len(polls) == 0 {
-		return ""
-	}
-	p := polls[0]
-	text := ", reading " + p.Address.String()
-	switch {
-	case p.Space == wave.Local:
-		text = fmt.Sprintf(", reading %s address %v", q.terms.Local, p.Address)
-	case p.Origin != nil && p.Origin.Offset == 0:
-		text += fmt.Sprintf(" (argument `%s`)", p.Origin.Argument)
-	case p.Origin != nil:
-		text += fmt.Sprintf(" (argument `%s` + %d bytes)", p.Origin.Argument, p.Origin.Offset)
-	}
-	if value, ok := p.Value.Get(); ok {
-		text += fmt.Sprintf(", which holds %d", value)
-	}
-	if len(polls) > 1 {
-		text = strings.Replace(text, ", reading", ", reading several addresses; one is", 1)
-	}
-	return text
 }

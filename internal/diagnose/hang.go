@@ -16,17 +16,20 @@ func (q *inquiry) explainHang(forcing []wave.Report) {
 	v := q.verdict
 	v.Fault = wave.NoFault
 	crowds := q.survey(true)
-	awaited := slices.MinFunc(crowds, compareAwaited)
-	site := awaited.sites[0]
-	q.blame(site.samples[0], site.lane)
+	if !q.doubtUnseenFault() {
+		q.note("No %s has a fault.", q.terms.Wave)
+	}
+	awaited := cmp.Or(q.findHangCause(crowds), slices.MinFunc(crowds, compareAwaited))
+	if site := awaited.sites[0]; q.blamed == nil {
+		q.blame(site.samples[0], site.lane)
+	} else {
+		q.blame(q.blamed, finding.SpotOf(q.blamed).Lanes.First())
+	}
 	v.CallStack, v.Place = awaited.CallStack, awaited.Place
 	v.StopPC = wave.Known(finding.SpotOf(v.Wave).StopPC)
 	q.setGroups(crowds, awaited)
 	v.Hang = q.hangOf(crowds, awaited)
 
-	if !q.doubtUnseenFault() {
-		q.note("No %s has a fault.", q.terms.Wave)
-	}
 	if len(forcing) > 0 {
 		q.doubt(Likely, "The runtime was told of %s, but a %s that raises one is halted and would be here.", forcing[0].Problem, q.terms.Wave)
 		q.headline = q.forcedSummary("A trap that no " + q.terms.Wave + " shows")
@@ -38,11 +41,32 @@ func (q *inquiry) explainHang(forcing []wave.Report) {
 		q.doubt(Likely, "Run on from here, the loop comes back to the same registers and memory. "+
 			"One snapshot cannot prove a hang: something else may yet write what it reads.")
 	case v.Hang.Waiting:
-		q.doubt(Likely, "Every %s spins or waits at a barrier, so none can release another. "+
-			"One snapshot cannot prove a hang: the host or another GPU may yet write what they wait for.", q.terms.Wave)
+		q.doubt(Likely, "Every %s spins or waits at a barrier, so none can release another. %s", q.terms.Wave, q.whoMayWrite(crowds))
+	case v.Cause != nil:
+		q.doubt(Likely, "Other %ss still run. %s", q.terms.Wave, q.whoMayWrite([]*crowd{awaited}))
 	default:
 		q.doubt(Guess, "One snapshot cannot tell a hang from slow progress.")
 	}
+	if len(awaited.found) > 0 && awaited.found[0].Advice != "" && q.step == "" {
+		q.step = awaited.found[0].Advice
+	}
+}
+
+// whoMayWrite says what could still end the spins of some crowds.
+func (q *inquiry) whoMayWrite(crowds []*crowd) string {
+	local, other := false, false
+	for _, c := range crowds {
+		for _, poll := range c.Polls {
+			local, other = local || poll.Space == wave.Local, other || poll.Space != wave.Local
+		}
+	}
+	switch {
+	case other:
+		return "One snapshot cannot prove a hang: the host or another GPU may yet write what they wait for in global memory."
+	case local:
+		return fmt.Sprintf("What they read is in %s, which nothing outside their kernel can write. Only a limit in the loop itself could end it.", q.terms.Local)
+	}
+	return "One snapshot cannot prove a hang."
 }
 
 // describeBystanders groups the waves of a snapshot with a fault, and looks for a
@@ -56,14 +80,14 @@ func (q *inquiry) describeBystanders(forced bool) {
 	q.setGroups(crowds, blamed)
 	others := slices.DeleteFunc(crowds, func(c *crowd) bool { return c.Activity == Faulted })
 	if forced && len(others) > 0 {
-		v.Hang = q.hangOf(others, slices.MinFunc(others, compareAwaited))
+		v.Hang = q.hangOf(others, cmp.Or(q.findHangCause(others), slices.MinFunc(others, compareAwaited)))
 		q.doubt(Likely, "The kernel does nothing but trap, as one that is launched to force a dump does. "+
 			"One snapshot cannot prove that the others hang.")
 	}
 }
 
 func (q *inquiry) survey(hung bool) []*crowd {
-	sites := q.sites()
+	sites := q.sortIntoSites()
 	q.classify(sites, hung)
 	return q.crowds(sites, hung)
 }

@@ -196,7 +196,13 @@ func (q *inquiry) explainOrphan(queue *wave.Queue) {
 	v.Fault, v.VendorFault, v.StopReasons, v.FaultPC = stop.Fault, Text(stop.VendorFault), stop.Reasons.Names(), stop.Instruction
 	q.setAgent(queue.Agent)
 	v.Dispatch = &Dispatch{Queue: queue.ID}
-	q.note("The %s that faulted had ended before the GPU stopped, so its %s, lanes and registers are gone.", q.terms.Wave, q.terms.Workgroup)
+	fate := "has since ended"
+	if q.snapshot.Incomplete {
+		fate = "is not in this dump"
+		q.note("The %s that faulted is not in this dump, so its %s, lanes and registers are unknown.", q.terms.Wave, q.terms.Workgroup)
+	} else {
+		q.note("The %s that faulted had ended before the GPU stopped, so its %s, lanes and registers are gone.", q.terms.Wave, q.terms.Workgroup)
+	}
 	if stop.Detail != "" {
 		q.note("The driver adds: %s", stop.Detail)
 	}
@@ -216,5 +222,5 @@ func (q *inquiry) explainOrphan(queue *wave.Queue) {
 			q.setDispatch(launches[0])
 		}
 	}
-	q.headline = fmt.Sprintf("%s in %s at %s, by a %s that has since ended.", faultTitles[v.Fault], kernelPhrase(v.Kernel), q.position(v.Place, pc), q.terms.Wave)
+	q.headline = fmt.Sprintf("%s in %s at %s, by a %s that %s.", faultTitles[v.Fault], kernelPhrase(v.Kernel), q.position(v.Place, pc), q.terms.Wave, fate)
 }

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -40,6 +41,10 @@ func (q *inquiry) summary() string {
 	switch {
 	case v.Wave == nil:
 		return q.summaryWithoutWave()
+	case v.Fault == wave.NoFault && v.Cause != nil:
+		return fmt.Sprintf("Hang in %s at %s: %s.", kernelPhrase(v.Kernel), q.position(v.Place, v.Groups[0].PC), v.Cause.Description)
+	case v.Fault == wave.NoFault && (q.snapshot.Incomplete || len(q.options.FaultPages) > 0):
+		return fmt.Sprintf("The cause is unknown: these files show no fault, but there may have been one. In %s, %s.", kernelPhrase(v.Kernel), v.Hang.Summary)
 	case v.Fault == wave.NoFault && v.Hang.Waiting:
 		return fmt.Sprintf("No fault, but %s seems to hang: %s.", kernelPhrase(v.Kernel), v.Hang.Summary)
 	case v.Fault == wave.NoFault:
@@ -63,11 +68,17 @@ func (q *inquiry) summary() string {
 	if detail := q.faultDetail(); detail != "" {
 		text += ": " + detail
 	}
-	return strings.TrimSuffix(text, ".") + "."
+	if text = strings.TrimSuffix(text, ".") + "."; v.Cause != nil {
+		text += " " + strings.ToUpper(v.Cause.Description[:1]) + v.Cause.Description[1:] + "."
+	}
+	return text
 }
 
 func (q *inquiry) forcedSummary(trap string) string {
 	hang, state := q.verdict.Hang, "was running"
+	if cause := q.verdict.Cause; cause != nil {
+		return fmt.Sprintf("%s forced this dump while %s seems to hang at %s: %s.", trap, kernelPhrase(hang.Kernel), cmp.Or(hang.Position(), "a loop"), cause.Description)
+	}
 	if hang.Waiting {
 		state = "seems to hang"
 	}

@@ -63,6 +63,8 @@ type Verdict struct {
 	// Candidates lists the accesses that may be guilty, where one could not be proven.
 	Candidates []Candidate `json:"candidates"`
 
+	// Cause is the kind of bug behind the fault or the hang, where the dump shows it.
+	Cause *Cause `json:"cause"`
 	// Suspects lists the dispatches that may have caused a fault that no wave shows, the most suspect first.
 	Suspects []Suspect `json:"suspects"`
 	// Reports lists the faults that are recorded against queues and GPUs.
@@ -293,6 +295,12 @@ type Poll struct {
 	Address wave.Address          `json:"address"`
 	Value   wave.Optional[uint64] `json:"value"`
 	Origin  *Origin               `json:"argument"`
+	// Variable is the __shared__ or __device__ variable that is there.
+	Variable Text `json:"variable"`
+	// Awaited is the number that the value has to rise to.
+	Awaited wave.Optional[uint64] `json:"awaited"`
+	// Meaning is what the value means, if it is more than a number.
+	Meaning Text `json:"meaning"`
 }
 
 // Hang says where the waves are that the others wait for.

@@ -38,13 +38,16 @@ func (Vendor) Advice(arch wave.Arch) finding.Advice {
 
 // Read implements [finding.Vendor].
 func (Vendor) Read(c *finding.Case) finding.Reader {
-	return &reader{Case: c, programs: map[isa.Target]*replay.Program{}}
+	return &reader{Case: c, programs: map[isa.Target]*replay.Program{}, spins: map[*wave.Wave]*replay.Loop{}}
 }
 
 type reader struct {
 	*finding.Case
 	programs map[isa.Target]*replay.Program
-	probing  probing
+	effort   *effort
+	// loops lists the spins found, and spins has that of each wave that was run on.
+	loops []*replay.Loop
+	spins map[*wave.Wave]*replay.Loop
 }
 
 // Fault implements [finding.Reader].

@@ -1,7 +1,6 @@
 package inquest
 
 import (
-	"maps"
 	"slices"
 
 	"gpudbg/internal/amd/replay"
@@ -9,29 +8,30 @@ import (
 	"gpudbg/wave"
 )
 
-// The most spots whose waves are run on to see whether they spin. Each loads registers.
-const (
-	probesInHang  = 24
-	probesInCrash = 3
-	// endlessProbes is the most that are also run on to see whether their state repeats.
-	endlessProbes = 3
-)
-
-// probing is what the search for spins has spent and found.
-type probing struct {
+// effort is what the search for spins may still spend.
+type effort struct {
+	// probes counts the spots whose waves are run on, as each loads registers, and
+	// cycles those that are also run on to see whether their state repeats.
 	probes, cycles int
-	// loops holds the last spin found in each kernel.
-	loops map[wave.Address]*replay.Poll
+	// bounds counts the waves for which the awaited number is looked for.
+	bounds int
+	// steps is the instructions beyond a plain spin's, for loops that back off.
+	steps int
 }
+
+var (
+	effortInHang  = effort{probes: 24, cycles: 3, bounds: 16, steps: 1_200_000}
+	effortInCrash = effort{probes: 3, steps: 50_000}
+)
 
 // Wait implements [finding.Reader].
 func (r *reader) Wait(waves []*wave.Wave, at finding.Spot, hung bool) finding.Wait {
-	p, w, pc := &r.probing, waves[0], at.PC
-	if p.loops == nil {
-		if *p = (probing{probes: probesInCrash, loops: map[wave.Address]*replay.Poll{}}); hung {
-			p.probes, p.cycles = probesInHang, endlessProbes
+	if r.effort == nil {
+		if r.effort = new(effortInCrash); hung {
+			*r.effort = effortInHang
 		}
 	}
+	w, pc := waves[0], at.PC
 	program := r.programOf(w)
 	if program == nil {
 		return finding.Wait{PC: pc}
@@ -39,68 +39,102 @@ func (r *reader) Wait(waves []*wave.Wave, at finding.Spot, hung bool) finding.Wa
 	if barrier, ok := program.BarrierAt(pc); ok {
 		return finding.Wait{State: finding.AtBarrier, PC: barrier, Passing: true}
 	}
-	var entry wave.Address
-	if w.Dispatch != nil {
-		entry = w.Dispatch.KernelEntry.Value
-	}
-	var loop *replay.Poll
 	var polls []finding.Poll
-	switch known := p.loops[entry]; {
-	case known != nil && known.Loop[pc] && (p.probes == 0 || known.Endless && p.cycles == 0):
-		// A full GPU has waves at every instruction of a loop.
-		loop = known
-	case p.probes > 0:
+	// A full GPU has waves at every instruction of a loop.
+	loop := r.knownLoop(program, w, pc)
+	if r.effort.probes > 0 && (loop == nil || loop.Poll != nil && loop.Steps <= replay.QuickPoll || loop.Poll == nil && r.effort.cycles > 0) {
 		repeats, reads := program.MayLoop(pc)
-		if repeats && reads {
-			p.probes--
-			loop, polls = r.probe(program, waves)
+		if loop = nil; repeats && reads {
+			r.effort.probes--
+			loop, polls = r.probe(program, waves, hung)
 		}
-		if repeats && loop == nil && p.cycles > 0 {
-			p.cycles--
+		if repeats && loop == nil && r.effort.cycles > 0 {
+			r.effort.cycles--
 			loop = r.probeEndless(program, waves)
+		}
+		if loop != nil {
+			r.loops = append(r.loops, loop)
 		}
 	}
 	if loop == nil {
 		return finding.Wait{PC: pc}
 	}
-	p.loops[entry] = loop
-	// All of a loop counts as its load, so that the place does not depend on the moment.
-	if r.Table.FunctionAt(loop.PC) == r.Table.FunctionAt(pc) {
-		pc = loop.PC
+	return finding.Wait{State: finding.Spinning, PC: loop.PC, Loop: loop.Own, Endless: loop.Poll == nil, Polls: polls}
+}
+
+// knownLoop returns a spin that was found before and that a wave is in, or nil.
+func (r *reader) knownLoop(program *replay.Program, w *wave.Wave, pc wave.Address) *replay.Loop {
+	for _, loop := range slices.Backward(r.loops) {
+		// A helper that the loop calls may have other callers.
+		within := func(pc wave.Address) bool { return slices.Contains(loop.Own, pc) }
+		if within(pc) || program.Holds(loop, pc) && slices.ContainsFunc(r.Returns(w), within) {
+			return loop
+		}
 	}
-	return finding.Wait{State: finding.Spinning, PC: pc, Endless: loop.Endless, Polls: polls}
+	return nil
+}
+
+// spinOf returns the loop in which a wave polls, or nil.
+func (r *reader) spinOf(program *replay.Program, w *wave.Wave) *replay.Loop {
+	const mostForOne = 400_000
+	loop, known := r.spins[w]
+	if !known {
+		var steps int
+		loop, steps = program.Spins(r.subjectOf(w), replay.QuickPoll+min(r.effort.steps, mostForOne))
+		r.spins[w], r.effort.steps = loop, r.effort.steps-max(min(steps-replay.QuickPoll, r.effort.steps), 0)
+	}
+	return loop
 }
 
 // probe returns what some waves poll, or nil unless they all do.
-func (r *reader) probe(program *replay.Program, waves []*wave.Wave) (*replay.Poll, []finding.Poll) {
-	var poll replay.Poll
-	var polls []finding.Poll
+func (r *reader) probe(program *replay.Program, waves []*wave.Wave, hung bool) (first *replay.Loop, polls []finding.Poll) {
 	for _, w := range waves {
-		var spins bool
-		if poll, spins = program.Polls(r.subjectOf(w)); !spins {
+		loop := r.spinOf(program, w)
+		if loop == nil {
 			return nil, nil
 		}
-		polls = append(polls, finding.Poll{Wave: w, Space: poll.Space, Address: poll.Address, Value: poll.Value})
+		poll := loop.Poll.Poll
+		if poll.Wave = w; first == nil {
+			first = loop
+		}
+		if hung && r.effort.bounds > 0 {
+			r.effort.bounds--
+			poll.Awaited = program.Awaited(r.subjectOf(w), loop)
+		}
+		if polls = append(polls, poll); loop.Steps > replay.QuickPoll {
+			break
+		}
 	}
-	return &poll, polls
+	return first, polls
 }
 
 // probeEndless returns nil unless some waves are all in a loop whose state repeats.
-func (r *reader) probeEndless(program *replay.Program, waves []*wave.Wave) *replay.Poll {
-	found := replay.Poll{Endless: true}
+func (r *reader) probeEndless(program *replay.Program, waves []*wave.Wave) (loop *replay.Loop) {
 	for _, w := range waves {
-		var endless bool
-		if found.Loop, endless = program.Endless(r.subjectOf(w)); !endless {
+		if loop = program.Endless(r.subjectOf(w)); loop == nil {
 			return nil
 		}
 	}
-	// The loop's first line stands for it.
-	pcs := slices.Sorted(maps.Keys(found.Loop))
-	found.PC = pcs[0]
-	for _, pc := range pcs {
-		if line, first := r.LineAt(pc).Line, r.LineAt(found.PC).Line; line != 0 && (first == 0 || line < first) {
-			found.PC = pc
-		}
+	return loop
+}
+
+// Released implements [finding.Forecaster].
+func (r *reader) Released(w *wave.Wave, _ finding.Poll) finding.Ahead {
+	program := r.programOf(w)
+	loop := r.spinOf(program, w)
+	if loop == nil {
+		return finding.Ahead{}
 	}
-	return &found
+	return program.Ahead(r.subjectOf(w), loop)
+}
+
+// Unbarred implements [finding.Forecaster].
+func (r *reader) Unbarred(w *wave.Wave, poll finding.Poll) finding.Ahead {
+	return r.programOf(w).WouldWrite(r.subjectOf(w), poll.Space, wave.RangeOf(poll.Address, uint64(poll.Size)))
+}
+
+// Arrival implements [finding.Forecaster].
+func (r *reader) Arrival(workgroup wave.Dim3, poll finding.Poll) finding.Arrival {
+	w := poll.Wave
+	return r.programOf(w).Arrival(r.subjectOf(w), r.spins[w], finding.Identity{Workgroup: workgroup, Index: w.Index.Value})
 }

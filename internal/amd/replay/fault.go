@@ -27,6 +27,8 @@ type Finding struct {
 	Origin wave.Optional[int]
 	// Operand is the value from memory that went into the address, if any was found.
 	Operand *finding.Operand
+	// Wraps lists the arithmetic in the address that may have overflowed.
+	Wraps []finding.Wrap
 }
 
 // Replay is the outcome of running a wave again.
@@ -163,6 +165,8 @@ func (s *search) find() *Finding {
 		f.Origin = s.origin(a)
 		if a.agrees() {
 			f.Operand = s.operand(a, f.Origin.Known)
+			s.budget = min(16*(a.steps+firstCheck), longSteps)
+			f.Wraps = s.wraps(a)
 		}
 	}
 	return f

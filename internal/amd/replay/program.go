@@ -45,6 +45,8 @@ type op struct {
 	writes         isa.RegSet
 	inputs, output []isa.Reg
 	wait           isa.Wait
+	shape          shape
+	computes       bool
 	// before and after are its neighbours in the flow of control, once its function is decoded.
 	before, after []*op
 }
@@ -84,7 +86,7 @@ func (p *Program) decode(pc wave.Address, code []byte) *op {
 	}
 	var o *op
 	if in, err := p.target.Decode(code[:min(len(code), isa.MaxSize)]); err == nil {
-		o = &op{Instruction: in, pc: pc, writes: in.Writes(), wait: in.Wait()}
+		o = &op{Instruction: in, pc: pc, writes: in.Writes(), wait: in.Wait(), shape: shapes[newerNames.Replace(in.Name)], computes: isWork(in)}
 		o.inputs, o.output = slices.Collect(in.Reads().All()), slices.Collect(o.writes.All())
 	}
 	p.ops[pc] = o

@@ -185,7 +185,12 @@ func FuzzAnyCode(f *testing.F) {
 		}
 		subject.Wave.Workgroup.Position.Known, subject.Wave.Index.Known = gpu&8 == 0, gpu&8 == 0
 		program.FindFault(subject)
-		program.Polls(subject)
+		if loop, _ := program.Spins(subject, replay.QuickPoll); loop != nil {
+			program.Awaited(subject, loop)
+			program.Ahead(subject, loop)
+			program.Arrival(subject, loop, finding.Identity{})
+		}
+		program.WouldWrite(subject, wave.Local, wave.RangeOf(0, 4))
 		program.MayLoop(pc)
 		program.Endless(subject)
 		program.BarrierAt(pc)

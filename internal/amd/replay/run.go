@@ -68,6 +68,7 @@ type variation struct {
 	forced   []bool
 	bias     interp.Bias
 	mutation *mutation
+	nudge    *resultNudge
 	// tags are added to the pointers at these offsets among the arguments.
 	tags map[int]uint64
 }
@@ -121,6 +122,7 @@ func (r *run) step() bool {
 	inputs := r.taints.ofInputs(o)
 	active, _ := r.state.Exec()
 	step := r.machine.Step(r.state)
+	r.nudge.apply(r)
 	r.taints.write(o, inputs|r.loaded, active == r.launched)
 	r.flight.issue(o)
 	if o.Flow != isa.Next {

@@ -64,6 +64,8 @@ type Access struct {
 	// which the code computed the addresses.
 	Argument wave.Optional[int]
 	Operand  *Operand
+	// Wraps lists arithmetic in the first faulting lane's address that may have overflowed, the earliest first.
+	Wraps []Wrap
 }
 
 // Operand is a value in memory that went into a guilty address: a bad index or pointer.

@@ -19,6 +19,7 @@ type Vendor interface {
 
 // Reader reads the code and state of one snapshot's waves. It is not safe for concurrent use.
 type Reader interface {
+	Forecaster
 	// Fault examines waves with one kind of fault, and returns the one that proves most.
 	// They come in the grid's order.
 	Fault(faulted []*wave.Wave) *Fault

@@ -47,6 +47,8 @@ type Wait struct {
 	State State
 	// PC is the barrier, or the instruction that stands for the loop.
 	PC wave.Address
+	// Loop lists the instructions of the loop that are in the same function as PC.
+	Loop []wave.Address
 	// Passing is true at a barrier that opens as soon as every wave is at any barrier.
 	Passing bool
 	// Endless is true of a loop that waits for nothing, but repeats its state exactly.
@@ -60,5 +62,13 @@ type Poll struct {
 	Wave    *wave.Wave
 	Space   wave.Space
 	Address wave.Address
+	Size    int
 	Value   wave.Optional[uint64]
+	// Lanes are those that read, and Lock is true if they try to swap a value in.
+	Lanes wave.LaneMask
+	Lock  bool
+	// Awaited is the number that the value has to rise to.
+	Awaited wave.Optional[uint64]
+	// Meaning says what the value means, in place of "which holds 3", and Advice what to do about it.
+	Meaning, Advice string
 }

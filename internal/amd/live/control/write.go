@@ -53,6 +53,9 @@ func (d *Debugger) writeMemory(w *wave.Wave, at eval.Location, data []byte) erro
 				return fmt.Errorf("there is a breakpoint at %v: delete it before changing the code", address)
 			}
 		}
+		if d.process.Memory().Map().KindAt(at.Address) == wave.ReservedMemory {
+			return fmt.Errorf("%v is in reserved address space, which only the GPU may be able to reach", at.Address)
+		}
 		return d.process.WriteMemory(data, at.Address)
 	}
 	for len(data) > 0 {
