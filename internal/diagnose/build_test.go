@@ -1,7 +1,6 @@
 package diagnose_test
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -12,7 +11,7 @@ import (
 	"gpudbg/wave"
 )
 
-// build is one way to compile testdata/bugs.hip.
+// build is one way to compile kernels.
 type build struct {
 	arch  wave.Arch
 	flags string
@@ -27,16 +26,18 @@ func (b build) object(t testing.TB) []byte {
 	if object, ok := compiled.Load(b); ok {
 		return object.([]byte)
 	}
-	out := filepath.Join(t.TempDir(), "bugs.co")
+	object := b.compile(t, "testdata/bugs.hip")
+	compiled.Store(b, object)
+	return object
+}
+
+func (b build) compile(t testing.TB, source string) []byte {
+	t.Helper()
+	out := filepath.Join(t.TempDir(), "kernels.co")
 	args := append(strings.Fields(b.flags), "-x", "hip", "--offload-device-only", "--offload-arch="+string(b.arch),
-		"--no-gpu-bundle-output", "-nogpuinc", "-nogpulib", "-fuse-cuid=none", "-o", out, "testdata/bugs.hip")
+		"--no-gpu-bundle-output", "-nogpuinc", "-nogpulib", "-fuse-cuid=none", "-I", testenv.Fixture("kernels"), "-o", out, source)
 	if text, err := exec.Command(testenv.Tool(t, "clang"), args...).CombinedOutput(); err != nil {
 		t.Fatalf("compiling for %v: %v\n%s", b, err, text)
 	}
-	object, err := os.ReadFile(out)
-	if err != nil {
-		t.Fatal(err)
-	}
-	compiled.Store(b, object)
-	return object
+	return testenv.ReadFile(t, out)
 }

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -86,9 +85,13 @@ func (q *inquiry) findHangCause(crowds []*crowd) *crowd {
 		return nil
 	}
 	elsewhere := &crowd{}
+	passing := q.passingThrough()
 	crowdOf := make(map[*wave.Wave]*crowd, len(q.siteOf))
 	for i, s := range q.siteOf {
-		crowdOf[q.snapshot.Waves[i]] = cmp.Or(crowdOfSite[s], elsewhere)
+		w := q.snapshot.Waves[i]
+		if crowdOf[w] = crowdOfSite[s]; crowdOf[w] == nil || passing[w.Workgroup] > 0 {
+			crowdOf[w] = elsewhere
+		}
 	}
 	for _, s := range loops {
 		s.crowdOf = crowdOf

@@ -49,6 +49,9 @@ func (q *inquiry) wrappedIndex(w finding.Wrap, wrapped int64, fits bool) *Cause 
 	pc := q.reader.NearestLine(v.Wave, w.PC)
 	cause := &Cause{Kind: WrappedIndex, Place: q.placeAt(pc)}
 	at := q.position(cause.Place, pc)
+	if !w.Multiplies && cause.Place != v.Place {
+		q.doubt(Likely, "An optimiser regroups additions, so the one that wrapped may stand on another of the lines that make up the index.")
+	}
 	if w.Exact() < 0 {
 		cause.Description = fmt.Sprintf("an unsigned 32-bit index wrapped: the subtraction at %s, %d - %d, went below zero and gave %d",
 			at, max(w.Left, w.Right), -min(w.Left, w.Right), wrapped)

@@ -249,7 +249,7 @@ func checkWithoutData(t *testing.T, c *corpusCase, whole *diagnose.Verdict) {
 	}
 }
 
-// With the runtime's message, every fault in a page is beyond doubt.
+// With the runtime's message, every fault in a page is beyond doubt. Lanes in other pages of reserved space are not.
 func checkWithLog(t *testing.T, c *corpusCase) {
 	if c.truth.Fault != wave.MemoryViolation {
 		return
@@ -259,7 +259,9 @@ func checkWithLog(t *testing.T, c *corpusCase) {
 		t.Fatal(err)
 	}
 	v := c.explain(c.snapshot.Memory, diagnose.Options{FaultPages: diagnose.ReportedPages(log, wave.Optional[int]{})})
-	if j := c.judge(v); j.wrong != nil || j.missing != nil || v.Confidence != diagnose.Certain {
+	otherPages := v.FaultMemory.Kind == diagnose.ReservedRegion &&
+		slices.ContainsFunc(v.Lanes, func(l diagnose.Lane) bool { return l.Address.Value>>12 != v.FaultAddress.Value>>12 })
+	if j := c.judge(v); j.wrong != nil || j.missing != nil || v.Confidence != diagnose.Certain && !otherPages {
 		t.Errorf("with the log, wrong: %q, missing: %q\n%s", j.wrong, j.missing, screen(v))
 	}
 }

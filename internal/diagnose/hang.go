@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -132,13 +133,22 @@ func (q *inquiry) hangOf(crowds []*crowd, awaited *crowd) *Hang {
 		}
 		clauses = append(clauses, count+" "+c.Description)
 	}
-	// Waves that are all at barriers which any barrier opens are only passing through.
-	if !slices.ContainsFunc(crowds, func(c *crowd) bool { return c.Activity == Spinning || !c.sites[0].passing }) {
-		hang.Waiting = false
-	}
+	hang.Waiting = hang.Waiting && len(q.passingThrough()) == 0
 	if rest := len(crowds) - len(clauses); rest > 0 {
 		clauses = append(clauses, fmt.Sprintf("the rest are at %s", terminal.Count(rest, "other place")))
 	}
 	hang.Summary = strings.Join(clauses, "; ")
 	return hang
+}
+
+// passingThrough returns the workgroups whose waves are all at barriers which any barrier opens. They wait for nothing.
+func (q *inquiry) passingThrough() map[*wave.Workgroup]int {
+	arrived := map[*wave.Workgroup]int{}
+	for i, s := range q.siteOf {
+		if s.passing {
+			arrived[q.snapshot.Waves[i].Workgroup]++
+		}
+	}
+	maps.DeleteFunc(arrived, func(group *wave.Workgroup, count int) bool { return count != len(group.Waves) })
+	return arrived
 }

@@ -26,7 +26,8 @@ func TestNoWaves(t *testing.T) {
 	}{
 		{wave.Snapshot{}, wave.NoFault},
 		{wave.Snapshot{Incomplete: true}, wave.UnknownFault},
-		{wave.Snapshot{Queues: []*wave.Queue{{Agent: agent, Fault: wave.MemoryViolation}}}, wave.MemoryViolation},
+		{wave.Snapshot{Reports: []wave.Report{{Agent: agent, Fault: wave.MemoryViolation}}}, wave.MemoryViolation},
+		{wave.Snapshot{Reports: []wave.Report{{Fault: wave.UnknownFault}}}, wave.UnknownFault},
 	} {
 		c.snapshot.Vendor, c.snapshot.Agents = wave.AMD, []*wave.Agent{agent}
 		if v := explainModel(&c.snapshot); v.Fault != c.want || (v.Confidence == diagnose.Certain) != (c.want == wave.NoFault) {

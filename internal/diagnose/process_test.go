@@ -10,6 +10,8 @@ type block struct {
 	reachable bool
 	// unsaved and unlisted leave its bytes, or all mention of it, out of the dump.
 	unsaved, unlisted bool
+	// reserved is how much unused address space the map shows as one with it.
+	reserved wave.Address
 }
 
 // process is memory as a dump shows it. It counts the bytes that are read from each block.
@@ -53,6 +55,7 @@ func (p *process) Map() *wave.MemoryMap {
 	for _, b := range p.blocks {
 		if !b.unlisted {
 			m.Mappings = append(m.Mappings, b.Mapping)
+			m.Mappings[len(m.Mappings)-1].End += b.reserved
 		}
 	}
 	return m

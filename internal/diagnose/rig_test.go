@@ -47,6 +47,29 @@ type rig struct {
 	current  *rigWave
 	// meddle, if set, is the host's doing before each access.
 	meddle func()
+	// changes counts the stores that changed shared or global memory, and writers has who made the last to each word.
+	changes int
+	writers map[word]writer
+	// started counts workgroups.
+	started uint32
+}
+
+type word struct {
+	space wave.Space
+	addr  wave.Address
+	group *wave.Workgroup
+}
+
+func (w word) key() word {
+	if w.space != wave.Local {
+		w.group = nil
+	}
+	return w
+}
+
+type writer struct {
+	wave *rigWave
+	lane int
 }
 
 // truth is the first bad access of a wave.
@@ -73,7 +96,11 @@ type rigWave struct {
 // newRig loads a code object. The caller adds buffers, and then launches.
 func newRig(t testing.TB, b build, late lateness) *rig {
 	t.Helper()
-	object := b.object(t)
+	return loadRig(t, b.arch, b.object(t), late)
+}
+
+func loadRig(t testing.TB, arch wave.Arch, object []byte, late lateness) *rig {
+	t.Helper()
 	file, err := elf.NewFile(bytes.NewReader(object))
 	if err != nil {
 		t.Fatal(err)
@@ -90,10 +117,10 @@ func newRig(t testing.TB, b build, late lateness) *rig {
 	p.add(codeBase, loaded, wave.DeviceMemory)
 	p.add(launchBase, make([]byte, 8192), wave.HostMemory)
 	agent := &wave.Agent{
-		ID: 1, Arch: b.arch, Supported: true,
+		ID: 1, Arch: arch, Supported: true,
 		LocalAperture: wave.RangeOf(1<<48, 1<<32), PrivateAperture: wave.RangeOf(2<<48, 1<<32),
 	}
-	return &rig{process: p, late: late, random: rand.New(rand.NewPCG(1, 2)), snapshot: &wave.Snapshot{
+	return &rig{process: p, late: late, writers: map[word]writer{}, random: rand.New(rand.NewPCG(1, 2)), snapshot: &wave.Snapshot{
 		Vendor: wave.AMD, Agents: []*wave.Agent{agent}, Queues: []*wave.Queue{{ID: 1, Agent: agent, Type: wave.ComputeQueue}}, Memory: p,
 		CodeObjects: []*wave.CodeObject{{
 			URI: "memory://1", LoadAddress: codeBase, Image: io.NewSectionReader(bytes.NewReader(object), 0, int64(len(object))),
@@ -126,84 +153,6 @@ func buffer[T int32 | int64](r *rig, values ...T) uint64 {
 	return uint64(r.process.add(bufferBase+bufferApart*wave.Address(len(r.process.blocks)), data, wave.DeviceMemory).Start)
 }
 
-// launch runs a kernel until every wave has ended, stopped or used up its steps.
-// Each of args fills one argument, or eight bytes of a larger one.
-func (r *rig) launch(t testing.TB, name string, groups, size uint32, args ...uint64) {
-	t.Helper()
-	table := symbols.New(r.snapshot, symbols.Options{})
-	functions := table.FunctionsNamed(name)
-	if len(functions) != 1 {
-		t.Fatalf("%d kernels are named %s", len(functions), name)
-	}
-	k := table.KernelAt(functions[0].Start)
-	kernargs := r.process.find(launchBase).data
-	put := func(offset, size uint32, value uint64) {
-		copy(kernargs[offset:][:size], binary.LittleEndian.AppendUint64(nil, value))
-	}
-	for _, arg := range k.Args {
-		for at := uint32(0); at < arg.Size; at, args = at+8, args[1:] {
-			put(arg.Offset+at, min(arg.Size-at, 8), args[0])
-		}
-	}
-	hidden := map[string]uint32{"hidden_block_count_x": groups, "hidden_group_size_x": size}
-	for _, arg := range k.Hidden {
-		put(arg.Offset, min(arg.Size, 8), uint64(hidden[arg.Kind]))
-	}
-	queue := r.snapshot.Queues[0]
-	r.kernel, r.dispatch = k, &wave.Dispatch{
-		Queue: queue, State: wave.Running, Grid: wave.Dim3{groups * size, 1, 1}, WorkgroupSize: wave.Dim3{size, 1, 1},
-		KernelDescriptor: k.Descriptor, KernelEntry: wave.Known(k.Start), KernargAddress: launchBase, Packet: launchBase + 4096,
-		GroupSegmentSize: k.GroupSegmentSize, PrivateSegmentSize: k.PrivateSegmentSize + 1024,
-	}
-	queue.Dispatches = []*wave.Dispatch{r.dispatch}
-	for group := range groups {
-		r.runGroup(t, wave.Dim3{group})
-	}
-}
-
-func (r *rig) runGroup(t testing.TB, position wave.Dim3) {
-	d, agent := r.dispatch, r.snapshot.Agents[0]
-	launch := interp.Launch{
-		Entry: r.kernel.Start, Packet: wave.Known(d.Packet), Kernarg: wave.Known(launchBase), Grid: d.Grid, WorkgroupSize: d.WorkgroupSize,
-		Workgroup: wave.Known(position), ScratchBase: wave.Known(bufferBase), ScratchOffset: wave.Known[uint32](0),
-		LocalBase: wave.Known(agent.LocalAperture.Start), PrivateBase: wave.Known(agent.PrivateAperture.Start),
-	}
-	copy(launch.Descriptor[:], r.process.find(codeBase).data[d.KernelDescriptor-codeBase:])
-	group, local := &wave.Workgroup{Position: wave.Known(position), LocalSize: 1024}, make([]byte, 1024)
-	var waves []*rigWave
-	for index := 0; index*r.kernel.WavefrontSize < int(d.WorkgroupSize[0]); index++ {
-		launch.WaveInGroup = wave.Known(index)
-		state, err := interp.Start(agent.Arch, &launch)
-		if err != nil {
-			t.Fatal(err)
-		}
-		r.litter(state)
-		w := &rigWave{rig: r, state: state, local: local}
-		w.Wave = &wave.Wave{Queue: d.Queue, Workgroup: group, Dispatch: d, Index: wave.Known(index), LaneCount: state.Target.Lanes(), Source: w}
-		waves = append(waves, w)
-	}
-	machine := interp.New(waves[0].state.Target, r.process, r)
-	for released := true; released; {
-		for _, w := range waves {
-			r.runWave(t, machine, w)
-		}
-		released = !slices.ContainsFunc(waves, func(w *rigWave) bool { return !w.atBarrier && !w.ended }) &&
-			slices.ContainsFunc(waves, func(w *rigWave) bool { return w.atBarrier })
-		for _, w := range waves {
-			if released && w.atBarrier {
-				w.atBarrier, w.state.PC = false, w.state.PC+4
-			}
-		}
-	}
-	for _, w := range waves {
-		if !w.ended {
-			w.ID, w.PC = wave.ID(len(r.waves)+1), w.state.PC
-			w.Exec, _ = w.state.Exec()
-			r.waves, r.snapshot.Waves, group.Waves = append(r.waves, w), append(r.snapshot.Waves, w.Wave), append(group.Waves, w.Wave)
-		}
-	}
-}
-
 // litter gives a new wave what the last one left in its registers. The first
 // four are spared, as they may hold a descriptor that is only partly given.
 func (r *rig) litter(state *interp.Wave) {
@@ -220,9 +169,7 @@ func (r *rig) litter(state *interp.Wave) {
 	}
 }
 
-func (r *rig) runWave(t testing.TB, machine *interp.Machine, w *rigWave) {
-	// Waves that never end are left at different instructions.
-	patience := 5000 + int(w.Workgroup.Position.Value[0])
+func (r *rig) runWave(t testing.TB, machine *interp.Machine, w *rigWave, patience int) {
 	r.current = w
 	for steps := 0; steps < patience && !w.ended && w.Stop == nil; steps++ {
 		if w.truth != nil && w.deliver() {
@@ -320,7 +267,12 @@ func (r *rig) Load(_ *interp.Wave, space wave.Space, lane int, addr wave.Address
 }
 
 func (r *rig) Store(_ *interp.Wave, space wave.Space, lane int, addr wave.Address, p []byte, _ interp.Quality) {
-	copy(r.current.bytes(space, lane, addr), p)
+	before := r.current.bytes(space, lane, addr)
+	if space != wave.PrivateLane && !bytes.HasPrefix(before, p) {
+		r.changes++
+		r.writers[word{space, addr, r.current.Workgroup}.key()] = writer{r.current, lane}
+	}
+	copy(before, p)
 }
 
 // Registers gives what was never written random values, as a GPU does.

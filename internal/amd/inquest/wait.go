@@ -19,6 +19,9 @@ type effort struct {
 	steps int
 }
 
+// longestPoll is how far one wave is run on, to see it come round a loop that backs off.
+const longestPoll = 400_000
+
 var (
 	effortInHang  = effort{probes: 24, cycles: 3, bounds: 16, steps: 1_200_000}
 	effortInCrash = effort{probes: 3, steps: 50_000}
@@ -76,11 +79,10 @@ func (r *reader) knownLoop(program *replay.Program, w *wave.Wave, pc wave.Addres
 
 // spinOf returns the loop in which a wave polls, or nil.
 func (r *reader) spinOf(program *replay.Program, w *wave.Wave) *replay.Loop {
-	const mostForOne = 400_000
 	loop, known := r.spins[w]
 	if !known {
 		var steps int
-		loop, steps = program.Spins(r.subjectOf(w), replay.QuickPoll+min(r.effort.steps, mostForOne))
+		loop, steps = program.Spins(r.subjectOf(w), replay.QuickPoll+min(r.effort.steps, longestPoll))
 		r.spins[w], r.effort.steps = loop, r.effort.steps-max(min(steps-replay.QuickPoll, r.effort.steps), 0)
 	}
 	return loop

@@ -87,7 +87,10 @@ func (p *Program) Awaited(subject *Subject, loop *Loop) wave.Optional[uint64] {
 	values, bound, _ := p.release(subject, loop)
 	value, held := values[poll.Lanes.First()], poll.Value.Value
 	rises := bound && value > max(held, 1) && value <= math.MaxInt32 && !p.frees(subject, loop, value-1) && (held == 0 || !p.frees(subject, loop, held-1))
-	return wave.Optional[uint64]{Value: value, Known: rises}
+	if !rises {
+		return wave.Optional[uint64]{}
+	}
+	return wave.Known(value)
 }
 
 // Ahead says what a spinning wave would do if its loop ended.

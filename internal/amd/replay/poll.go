@@ -159,16 +159,18 @@ func (w *watch) see(a *interp.Access) bool {
 	}
 	var data [8]byte
 	read := a.Size <= len(data) && w.peek(load.Space, lane, load.Address, data[:a.Size]) == interp.Exact
-	value := wave.Optional[uint64]{Value: binary.LittleEndian.Uint64(data[:]), Known: read && !w.assumed.Known}
+	value := binary.LittleEndian.Uint64(data[:])
 	if load.rounds == 0 {
 		// Only the first round shows the dump's value, as a lock may swap in its own.
-		load.Value, load.first = value, w.steps
+		if load.first = w.steps; read && !w.assumed.Known {
+			load.Value = wave.Known(value)
+		}
 	}
-	if load.seen != value.Value && load.rounds > 1 {
+	if load.seen != value && load.rounds > 1 {
 		// The wave changes the value itself, as when it takes tickets.
 		load.rounds = 1
 	}
-	load.rounds, load.seen, load.round, load.last = load.rounds+1, value.Value, w.steps-load.last, w.steps
+	load.rounds, load.seen, load.round, load.last = load.rounds+1, value, w.steps-load.last, w.steps
 	load.Lock = a.Kind == wave.Atomic && (strings.Contains(at.op.Name, "swap") || strings.Contains(at.op.Name, "xchg") || strings.Contains(at.op.Name, "_cmpst"))
 	w.loaded, w.current = w.loaded|1<<i, load
 	return true

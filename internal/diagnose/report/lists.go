@@ -146,7 +146,7 @@ var stateWords = map[wave.DispatchState]string{
 
 func (s *screen) suspects() {
 	s.section("Suspects")
-	for _, suspect := range s.verdict.Suspects {
+	for _, suspect := range s.verdict.Suspects[:s.limit(len(s.verdict.Suspects), 4)] {
 		s.item(fmt.Sprintf("%s, which %s (queue %d, %s %d)", kernelName(s.name(suspect.Kernel, 48)), stateWords[suspect.State], suspect.Queue, s.terms.Dispatch, suspect.Packet), "  ", plain)
 		if suspect.Origin != nil {
 			s.item("  the page is at "+suspect.Origin.Description, "  ", s.palette.Faint)

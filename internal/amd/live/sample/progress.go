@@ -3,9 +3,11 @@ package sample
 import (
 	"encoding/binary"
 	"hash/maphash"
+	"math/bits"
 	"slices"
 
 	"gpudbg/internal/amd/amdgpu"
+	"gpudbg/internal/amd/inquest"
 	"gpudbg/wave"
 )
 
@@ -24,7 +26,8 @@ type State string
 
 // The states.
 const (
-	// Stuck waves keep being found at an instruction with just the registers and stack that they had there before.
+	// Stuck waves keep being found at an instruction with just the registers and stack
+	// that they had there before, or in a loop that polls one value and only counts its turns.
 	Stuck State = "stuck"
 	// Waiting waves look stuck, but another of their workgroup gets on, or may.
 	Waiting State = "waiting"
@@ -45,6 +48,28 @@ type history struct {
 	states    map[wave.Address]uint64
 	// lastChange is the observation that last differed, and repeats counts the equal ones since.
 	observations, lastChange, repeats int
+	// probes counts the times that it was run on, and sameSpins how many of the last ones found it in spin.
+	probes, sameSpins int
+	spin              inquest.Spin
+}
+
+func (h *history) observeSpin(spin inquest.Spin, spins bool) {
+	if h.probes++; spin != h.spin {
+		h.spin, h.sameSpins = spin, 0
+	}
+	if spins {
+		h.sameSpins++
+	}
+}
+
+// wantsProbe reports whether only running the wave on can tell its change of state from progress.
+func (h *history) wantsProbe(pc wave.Address, state uint64) bool {
+	before, known := h.states[pc]
+	if h.lastChange == 0 && (!known || before == state) {
+		return false
+	}
+	// A wave that was at work may have come to a spin since.
+	return h.probes == 0 || h.probes < 2*repeatsForStuck && h.sameSpins == 1 || bits.OnesCount(uint(h.observations)) == 1
 }
 
 func (h *history) observe(pc wave.Address, state uint64) {
@@ -68,7 +93,9 @@ func (h *history) state() State {
 	// A wave that got on until lately has only missed its turn.
 	case h.repeats >= repeatsForStuck && h.lastChange <= h.observations/2:
 		return Stuck
-	case h.lastChange > 0:
+	case h.sameSpins >= repeatsForStuck:
+		return Stuck
+	case h.lastChange > 0 && (h.sameSpins == 0 || h.probes > 1):
 		return Slow
 	}
 	return Undecided
@@ -91,6 +118,21 @@ func (c *collector) examine(waves []*wave.Wave) map[wave.ID]uint64 {
 		}
 	}
 	return states
+}
+
+// probe runs the examined waves on, if one of them calls for that. Otherwise it returns nil.
+func (c *collector) probe(snapshot *wave.Snapshot, states map[wave.ID]uint64) map[wave.ID]inquest.Spin {
+	var examined []*wave.Wave
+	wanted := false
+	for _, w := range snapshot.Waves {
+		if state, ok := states[w.ID]; ok && c.waves[w.ID] != nil {
+			examined, wanted = append(examined, w), wanted || c.waves[w.ID].wantsProbe(w.PC, state)
+		}
+	}
+	if !wanted {
+		return nil
+	}
+	return inquest.Spins(c.places.table, snapshot.Memory, examined)
 }
 
 var seed = maphash.MakeSeed()

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"gpudbg/internal/amd/inquest"
 	"gpudbg/internal/amd/live"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
@@ -95,7 +96,9 @@ type look struct {
 	waves []*wave.Wave
 	// states has a fingerprint for each wave that is being examined.
 	states map[wave.ID]uint64
-	code   code
+	// spins is nil unless those waves were run on.
+	spins map[wave.ID]inquest.Spin
+	code  code
 }
 
 // look does the least that needs the queues suspended.
@@ -106,7 +109,8 @@ func (c *collector) look(p *live.Process) (*look, error) {
 	}
 	c.profile.PID = int(p.PID)
 	c.profile.warn(snapshot.Warnings)
-	return &look{snapshot.Waves, c.examine(snapshot.Waves), code{snapshot, p.Memory(), p.RDebug()}}, nil
+	states := c.examine(snapshot.Waves)
+	return &look{snapshot.Waves, states, c.probe(snapshot, states), code{snapshot, p.Memory(), p.RDebug()}}, nil
 }
 
 func (c *collector) add(seen *look, took time.Duration) {
@@ -128,6 +132,9 @@ func (c *collector) add(seen *look, took time.Duration) {
 		c.counts[h.site]++
 		if state, examined := seen.states[w.ID]; examined {
 			h.observe(w.PC, state)
+			if spin, spins := seen.spins[w.ID]; seen.spins != nil {
+				h.observeSpin(spin, spins)
+			}
 		}
 		h.sightings++
 	}

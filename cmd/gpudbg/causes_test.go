@@ -1,0 +1,93 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"gpudbg/internal/amd/live/sample"
+	"gpudbg/internal/dev/testenv"
+)
+
+// everydayCauses gives the kind of cause for each kernel of the corpus.
+var everydayCauses = map[string]string{
+	"gridsync": "grid_barrier_count", "leak": "leaked_lock", "locked": "parked_lanes",
+	"lookup": "bad_pointer", "reduce": "split_barrier", "rowscale": "wrapped_index",
+}
+
+// launchLine compiles a kernel of the corpus, and returns the command that runs it.
+func (m *machine) launchLine(dir, level string) string {
+	name := filepath.Base(dir)
+	compile := exec.Command(testenv.Tool(m.T, "clang"), "-x", "hip", "--offload-device-only", "--offload-arch=gfx942", "--no-gpu-bundle-output",
+		"-nogpuinc", "-nogpulib", "-g", level, "-I", filepath.Dir(dir), "-o", m.path("k.co"), filepath.Join(dir, name+".hip"))
+	if text, err := compile.CombinedOutput(); err != nil {
+		m.Fatalf("%v\n%s", err, text)
+	}
+	return fmt.Sprintf("gpusim app --code k.co --kernel %s %s", name, testenv.Expected(m.T, dir).Launch)
+}
+
+type causeVerdict struct {
+	Summary string
+	Cause   struct{ Kind string }
+	Hang    struct {
+		Waiting bool `json:"all_waiting"`
+	}
+}
+
+// snapshotOnceHung takes snapshots until two in a row say the same of waves that all wait.
+func (m *machine) snapshotOnceHung(pid string) string {
+	var last causeVerdict
+	for range 100 {
+		if status, err := m.start("gpudbg snapshot -f -o hang.core " + pid).Wait(); err != nil || status != 0 {
+			continue
+		}
+		now := decode[causeVerdict](m, "gpucore explain --json hang.core")
+		if now.Hang.Waiting && now == last {
+			return "hang.core"
+		}
+		last = now
+	}
+	m.Fatalf("it never hangs: %s", last.Summary)
+	return ""
+}
+
+func TestEverydayKernelBugs(t *testing.T) {
+	for _, dir := range testenv.Cases(t, "kernels") {
+		for _, level := range []string{"-O0", "-O3"} {
+			t.Run(filepath.Base(dir)+level, func(t *testing.T) {
+				t.Parallel()
+				m, want := newMachine(t, "gfx942", nil), testenv.Expected(t, dir)
+				var dump string
+				if line := m.launchLine(dir, level); want.Ends == "hang" {
+					job := m.start(line)
+					job.await("bytes at")
+					dump = m.snapshotOnceHung(job.pid())
+				} else {
+					m.start("gpudbg watch -o dumps -- " + line).ends(128 - aborted)
+					dump = m.dumps(1)[0]
+				}
+				text := m.run("gpucore explain " + dump)
+				want.Check(t, text)
+				got := decode[causeVerdict](m, "gpucore explain --json "+dump).Cause.Kind
+				// Optimised, the list walk has no location for its pointer, so the verdict may only suggest it.
+				if suggested := got == "" && regexp.MustCompile("Check `n` for null").MatchString(text); got != everydayCauses[filepath.Base(dir)] && !suggested {
+					t.Errorf("the cause is %q:\n%s", got, text)
+				}
+			})
+		}
+	}
+}
+
+func TestSampleSeesThroughBackOff(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, "gfx942", nil)
+	job := m.start(m.launchLine(testenv.Corpus(t, "kernels", "leak"), "-O3"))
+	job.await("bytes at")
+	m.snapshotOnceHung(job.pid())
+	got := decode[sample.Profile](m, "gpudbg sample --json -n 40 --rate 200 "+job.pid())
+	if states := statesOf(got); states[sample.Stuck] == 0 || states[sample.Slow] > 0 {
+		t.Errorf("the profile is %+v", got)
+	}
+}
