@@ -65,7 +65,7 @@ func TestEverydayKernelBugs(t *testing.T) {
 					job.await("bytes at")
 					dump = m.snapshotOnceHung(job.pid())
 				} else {
-					m.start("gpudbg watch -o dumps -- " + line).ends(128 - aborted)
+					m.start("gpudbg watch -o dumps -- " + line).ends(aborted)
 					dump = m.dumps(1)[0]
 				}
 				text := m.run("gpucore explain " + dump)

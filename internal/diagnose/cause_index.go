@@ -49,21 +49,24 @@ func (q *inquiry) wrappedIndex(w finding.Wrap, wrapped int64, fits bool) *Cause 
 	pc := q.reader.NearestLine(v.Wave, w.PC)
 	cause := &Cause{Kind: WrappedIndex, Place: q.placeAt(pc)}
 	at := q.position(cause.Place, pc)
-	if !w.Multiplies && cause.Place != v.Place {
-		q.doubt(Likely, "An optimiser regroups additions, so the one that wrapped may stand on another of the lines that make up the index.")
+	if !w.Multiplies && w.Optimised && cause.Line != 0 {
+		q.note("The compiler gives the sum that wrapped the line %s, but it regroups the additions that make up an index.", at)
+		cause.Place, at = Place{}, "in the index"
+	} else {
+		at = "at " + at
 	}
 	if w.Exact() < 0 {
-		cause.Description = fmt.Sprintf("an unsigned 32-bit index wrapped: the subtraction at %s, %d - %d, went below zero and gave %d",
+		cause.Description = fmt.Sprintf("an unsigned 32-bit index wrapped: the subtraction %s, %d - %d, went below zero and gave %d",
 			at, max(w.Left, w.Right), -min(w.Left, w.Right), wrapped)
-		q.step = fmt.Sprintf("Check the lower bound before subtracting at %s. An unsigned index is never negative, so it becomes huge.", at)
+		q.step = fmt.Sprintf("Check the lower bound before subtracting %s. An unsigned index is never negative, so it becomes huge.", at)
 		return cause
 	}
-	operation := fmt.Sprintf("addition at %s, %d + %d", at, w.Left, w.Right)
+	operation := fmt.Sprintf("addition %s, %d + %d", at, w.Left, w.Right)
 	if w.Multiplies {
-		operation = fmt.Sprintf("multiplication at %s, %d * %d", at, w.Left, w.Right)
+		operation = fmt.Sprintf("multiplication %s, %d * %d", at, w.Left, w.Right)
 	}
 	cause.Description = fmt.Sprintf("a 32-bit index overflowed: the %s, is %d and wrapped to %d", operation, w.Exact(), wrapped)
-	q.step = fmt.Sprintf("Use a 64-bit index: cast an operand at %s to int64_t before the arithmetic, not the result after it.", at)
+	q.step = fmt.Sprintf("Use a 64-bit index: cast an operand %s to int64_t before the arithmetic, not the result after it.", at)
 	if base := v.FaultAddress.Value; !fits && v.Origin != nil && q.atlasFor(v.Wave.Queue.Agent).region(base-wave.Address(v.Origin.Offset)).Kind == DeviceRegion {
 		q.step += fmt.Sprintf(" Check the operands too: even the true index is outside the block that `%s` points into.", v.Origin.Argument)
 	}

@@ -73,5 +73,5 @@ func (s *standstill) leakedLock() *Cause {
 	}
 	s.step = "Look for a way out of the critical section that skips the release, such as an early return, and check that the lock starts out free."
 	return &Cause{Kind: LeakedLock, Place: s.loop.Place, Description: fmt.Sprintf(
-		"the lock %s is taken, but no %s is past the loop to release it: its holder has left, or it was never free", s.word, s.terms.Wave)}
+		"%s is a lock that is taken, but no %s is past the loop to release it: its holder has left, or it was never free", s.word, s.terms.Wave)}
 }

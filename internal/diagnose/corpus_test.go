@@ -259,8 +259,9 @@ func checkWithLog(t *testing.T, c *corpusCase) {
 		t.Fatal(err)
 	}
 	v := c.explain(c.snapshot.Memory, diagnose.Options{FaultPages: diagnose.ReportedPages(log, wave.Optional[int]{})})
-	otherPages := v.FaultMemory.Kind == diagnose.ReservedRegion &&
-		slices.ContainsFunc(v.Lanes, func(l diagnose.Lane) bool { return l.Address.Value>>12 != v.FaultAddress.Value>>12 })
+	otherPages := slices.ContainsFunc(v.Lanes, func(l diagnose.Lane) bool {
+		return l.Address.Value>>12 != v.FaultAddress.Value>>12 && c.snapshot.Memory.Map().KindAt(l.Address.Value) == wave.ReservedMemory
+	})
 	if j := c.judge(v); j.wrong != nil || j.missing != nil || v.Confidence != diagnose.Certain && !otherPages {
 		t.Errorf("with the log, wrong: %q, missing: %q\n%s", j.wrong, j.missing, screen(v))
 	}

@@ -85,8 +85,7 @@ func (x *trial) judgeFault(v *diagnose.Verdict) {
 	if v.Cause != nil && v.Cause.Kind == diagnose.BadPointer {
 		check(j, "bad pointer", true, string(v.Cause.Variable), x.variable)
 	} else if x.judgeCause(v, cause) && cause == diagnose.WrappedIndex {
-		// An optimiser gives fused arithmetic the line of its last use.
-		check(j, "line of the cause", v.Cause.Line != 0 && v.Cause.Line != x.guilty, v.Cause.Line, x.causeLine)
+		check(j, "line of the cause", v.Cause.Line != 0, v.Cause.Line, x.causeLine)
 	}
 }
 

@@ -30,6 +30,8 @@ func (q *inquiry) nameWord(p Poll) string {
 		return "`" + string(p.Variable) + "`"
 	case p.Space == wave.Local:
 		return fmt.Sprintf("%s address %v", q.terms.Local, p.Address)
+	case p.Origin != nil && p.Origin.Offset == 0 && strings.HasPrefix(p.Origin.Argument, "#"):
+		return "argument `" + p.Origin.Argument + "`"
 	case p.Origin != nil && p.Origin.Offset == 0:
 		return "`*" + p.Origin.Argument + "`"
 	case p.Origin != nil:

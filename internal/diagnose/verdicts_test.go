@@ -139,7 +139,7 @@ func TestSpinOnLock(t *testing.T) {
 		r.launch(t, "locked", 40, 128, buffer[int32](r), buffer[int32](r, 1))
 		v := r.explain(diagnose.Options{})
 		if v.Fault != wave.NoFault || !v.Hang.Waiting || v.Confidence != diagnose.Likely || v.Line != lineOf(t, "while (__hip_atomic_exchange") ||
-			v.Groups[0].Count != 40 || v.Cause.Kind != diagnose.LeakedLock || !strings.Contains(v.Summary, "`*lock`") {
+			v.Groups[0].Count != 40 || v.Cause.Kind != diagnose.LeakedLock || !strings.Contains(v.Summary, "`*lock` is a lock") {
 			t.Errorf("%v:\n%s", b, screen(v))
 		}
 	}

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"strings"
 
+	"gpudbg/internal/debuginfo/cursor"
 	"gpudbg/wave"
 )
 
 // LocalVariableAt names the __shared__ scalar of some size at an offset in a kernel's
-// local memory, such as "done" or "flags[3]". pc is in the code that uses it. It returns "" unless sure.
+// local memory, such as "done" or "flags[3]". pc is the instruction that reads it. It returns "" unless sure.
 func (t *Table) LocalVariableAt(k *Kernel, pc wave.Address, offset wave.Address, size int) string {
 	if k == nil {
 		return ""
@@ -23,7 +25,7 @@ func (t *Table) LocalVariableAt(k *Kernel, pc wave.Address, offset wave.Address,
 	}
 	name, kind, within := f.contents.dialect.localVariable(f, k, t.staticsAt(k.Start, pc), uint64(offset))
 	if kind == nil {
-		return name
+		return t.namedInPTX(pc)
 	}
 	if path, scalar, at := kind.ScalarAt(within); scalar != nil && at == 0 && scalar.Size == uint64(size) {
 		return name + path
@@ -138,4 +140,30 @@ func (cubin) localVariable(f *Function, _ *Kernel, statics []Variable, offset ui
 		}
 	}
 	return "", nil, 0
+}
+
+// namedInPTX returns the __shared__ variable that an instruction reads by its name. With -lineinfo a
+// cubin has no variables, but it has its PTX, and a line table that leads there.
+func (t *Table) namedInPTX(pc wave.Address) string {
+	o, f := t.ObjectAt(pc), t.FunctionAt(pc)
+	if o == nil || f == nil || f.contents.debug() == nil {
+		return ""
+	}
+	d, file := f.contents.debug(), f.contents.file
+	seq, row := d.readLineTable(cursor.At(file.section(".nv_debug_line_sass"), 0), "").at(o.fileAddress(pc))
+	if seq == nil {
+		return ""
+	}
+	lines := bytes.Split(file.section(".nv_debug_ptx_txt"), []byte{0})
+	number := int(seq.rows[row].line)
+	if number < 1 || number > len(lines) || !bytes.Contains(lines[number-1], []byte(".shared")) {
+		return ""
+	}
+	_, operand, _ := strings.Cut(string(lines[number-1]), "[")
+	symbol, _, _ := strings.Cut(operand, "]")
+	if strings.ContainsAny(symbol, "%+") {
+		return ""
+	}
+	name := Demangle(symbol)
+	return name[strings.LastIndex(name, ":")+1:]
 }

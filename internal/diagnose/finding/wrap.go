@@ -16,6 +16,8 @@ type Wrap struct {
 	Rest int64
 	// Scale is the bytes by which the address moves when the result grows by one.
 	Scale int64
+	// Optimised code has its additions regrouped, which then bear each other's lines.
+	Optimised bool
 }
 
 // Sum returns an addition.

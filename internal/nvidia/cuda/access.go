@@ -35,6 +35,9 @@ func (w *warp) guiltyAccess() *execution {
 		}
 	}
 	w.blame(e)
+	if address, known := e.Addresses[e.lanes.First()]; e.lanes != 0 && known && w.exception == illegalAddress {
+		e.Wraps = s.wraps(access, e.lanes.First(), address)
+	}
 	return e
 }
 

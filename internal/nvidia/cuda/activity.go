@@ -1,8 +1,6 @@
 package cuda
 
 import (
-	"slices"
-
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/internal/nvidia/sass"
 	"gpudbg/wave"
@@ -75,25 +73,65 @@ func (w *warp) spotAt(pc wave.Address, lanes wave.LaneMask) (finding.Spot, urgen
 	return a, running
 }
 
-// poll returns what the first spinning lane reads, or would read if it were the one that polls for its block.
-func (w *warp) poll() (finding.Poll, bool) {
-	spot := w.Spot()
-	s := w.siteAt(spot.PC)
-	lanes, _ := w.Lanes()
-	i := slices.IndexFunc(lanes, func(lane wave.Lane) bool { return lane.Number == spot.Lanes.First() })
-	if s == nil || i < 0 {
+// Wait implements [finding.Reader]. A plain spin shows in the code alone. One that calls a function takes running a lane on.
+func (r *reader) Wait(waves []*wave.Wave, at finding.Spot, hung bool) finding.Wait {
+	const spotsInHang, spotsInCrash = 24, 3
+	wait := finding.Wait{State: at.State, PC: at.PC}
+	if at.State == finding.AtBarrier || at.State == finding.Running && !hung {
+		return wait
+	}
+	if r.probed++; r.probed > spotsInHang || !hung && r.probed > spotsInCrash {
+		return wait
+	}
+	for _, spinning := range waves {
+		w, lane, s := r.spinOf(spinning)
+		switch {
+		case s != nil:
+			wait.State, wait.PC, wait.Loop = finding.Spinning, s.place(), s.own
+			poll := w.pollAt(lane, s.PC, s.Space, s.Address)
+			poll.Lock, poll.Awaited = s.Swaps, s.awaited(poll.Value)
+			wait.Polls = append(wait.Polls, poll)
+		case w == nil || at.State == finding.Running:
+			return finding.Wait{State: at.State, PC: at.PC}
+		default:
+			if poll, ok := w.relayedPoll(lane, at.PC); ok {
+				wait.Polls = append(wait.Polls, poll)
+			}
+		}
+	}
+	return wait
+}
+
+// relayedPoll returns what a lane reads in a loop that cannot be run on, or would read if it were the one that polls for its block.
+func (w *warp) relayedPoll(lane wave.Lane, pc wave.Address) (finding.Poll, bool) {
+	s := w.siteAt(pc)
+	if s == nil {
 		return finding.Poll{}, false
 	}
 	access, _ := s.in.Access()
-	address, known := recovered(s, &execution{}, lanes[i], func(r *sass.Recovery) (wave.Address, bool) { return r.Address(access) })
-	poll := finding.Poll{Wave: &w.Wave}
-	poll.Space, poll.Address = w.resolve(access.Space, address)
-	if value := make(row, 8); known && access.Size > 0 && access.Size <= len(value) {
-		read := s.stopped(lanes[i]).read(value[:access.Size], access.Space, address)
-		poll.Value = wave.Optional[uint64]{Value: value.u64(0), Known: read}
+	address, known := recovered(s, &execution{}, lane, func(r *sass.Recovery) (wave.Address, bool) { return r.Address(access) })
+	if !known {
+		return finding.Poll{}, false
 	}
-	if poll.Space == wave.Local && uint32(poll.Address/windowSize) == w.rank() {
+	space, address := w.resolve(access.Space, address)
+	return w.pollAt(lane, pc, space, address), true
+}
+
+// pollAt reads what an instruction polls, from memory or else from the register that it last filled.
+func (w *warp) pollAt(lane wave.Lane, pc wave.Address, space wave.Space, address wave.Address) finding.Poll {
+	s := w.siteAt(pc)
+	access, _ := s.in.Access()
+	poll := finding.Poll{Wave: &w.Wave, Space: space, Address: address, Size: access.Size, Lanes: w.Spot().Lanes}
+	if value := make(row, 8); access.Size > 0 && access.Size <= len(value) && s.stopped(lane).read(value[:access.Size], space, address) {
+		poll.Value = wave.Known(value.u64(0))
+	} else {
+		poll.Value = s.code.LastRead(pc, lane.PC, s.stopped(lane))
+	}
+	if s.in.TestsPhase() && poll.Value.Known {
+		poll.Meaning, poll.Advice = s.describeWait(lane, address, poll.Value.Value)
+	}
+	if space == wave.Local && uint32(address/windowSize) == w.rank() {
 		poll.Address %= windowSize
 	}
-	return poll, known
+	return poll
 }

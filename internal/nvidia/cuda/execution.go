@@ -89,6 +89,15 @@ func (s *site) execution(access sass.Access, among wave.LaneMask) *execution {
 	return e
 }
 
+// wraps lists the 32-bit arithmetic that did not fit on the way to a lane's address.
+func (s *site) wraps(access sass.Access, number int, address wave.Address) []finding.Wrap {
+	lane, ok := s.lane(number)
+	if !ok {
+		return nil
+	}
+	return s.code.Wraps(s.code.Passage(s.pc, lane.PC), s.stopped(lane), access, address)
+}
+
 // pointer returns the offset among the arguments of the one that the address was computed from.
 func (s *site) pointer() wave.Optional[int] {
 	var offsets []int

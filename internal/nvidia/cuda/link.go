@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"gpudbg/internal/nvidia/sass"
+	"gpudbg/wave"
 )
 
 // The relocations that put a half of an address into an instruction's immediate.
@@ -15,8 +16,8 @@ const (
 
 // link applies the relocations of a code section. A dump's cubins have their
 // symbols relocated but not their instructions, where an address is still 0. It
-// returns the offsets of the instructions that it could not complete.
-func (m *module) link(text *section, code []byte) (incomplete []uint64) {
+// returns those that it could not complete.
+func (m *module) link(text *section, code []byte) (incomplete []sass.Relocation) {
 	symbols, layout, tables := sync.OnceValue(m.symbols), m.layout(), 0
 	for i, header := range layout.headers {
 		if !header.IsRelocations() || header.Info != text.index {
@@ -33,7 +34,7 @@ func (m *module) link(text *section, code []byte) (incomplete []uint64) {
 			case address != 0 && r.Type == relocateHigh:
 				binary.LittleEndian.PutUint32(immediate, uint32((address+r.Addend)>>32))
 			default:
-				incomplete = append(incomplete, r.Offset)
+				incomplete = append(incomplete, sass.Relocation{Offset: r.Offset, Address: wave.Address(address)})
 			}
 		}
 		// A section has at most one table of each kind.

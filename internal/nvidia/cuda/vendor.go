@@ -24,12 +24,15 @@ func (Vendor) Advice(wave.Arch) finding.Advice {
 }
 
 // Read implements [finding.Vendor].
-func (Vendor) Read(c *finding.Case) finding.Reader { return &reader{Case: c} }
+func (Vendor) Read(c *finding.Case) finding.Reader { return &reader{Case: c, spins: map[*warp]*spin{}} }
 
 type reader struct {
 	*finding.Case
 	// probed counts the spots at which polls were looked for. Each loads registers.
 	probed int
+	// spins has that of each warp that was run on, and steps counts the instructions of forecasts.
+	spins map[*warp]*spin
+	steps int
 }
 
 // Fault implements [finding.Reader].
@@ -111,26 +114,6 @@ func bestAccess(faulted []*wave.Wave) (best *warp, bestFound *execution) {
 		}
 	}
 	return best, bestFound
-}
-
-// Wait implements [finding.Reader]. The spot already says whether they wait, so it adds what they read.
-func (r *reader) Wait(waves []*wave.Wave, at finding.Spot, hung bool) finding.Wait {
-	const spotsInHang, spotsInCrash = 24, 3
-	wait := finding.Wait{State: at.State, PC: at.PC}
-	if at.State != finding.Spinning {
-		return wait
-	}
-	if r.probed++; r.probed > spotsInHang || !hung && r.probed > spotsInCrash {
-		return wait
-	}
-	for _, spinning := range waves {
-		if w, ok := spinning.Source.(*warp); ok {
-			if poll, ok := w.poll(); ok {
-				wait.Polls = append(wait.Polls, poll)
-			}
-		}
-	}
-	return wait
 }
 
 // NearestLine implements [finding.Reader]. NVIDIA's compilers give every instruction a line.

@@ -61,6 +61,14 @@ func (w *warp) Lanes() ([]wave.Lane, error) {
 	return lanes, nil
 }
 
+func (w *warp) lane(number int) (wave.Lane, bool) {
+	lanes, _ := w.Lanes()
+	if i := slices.IndexFunc(lanes, func(lane wave.Lane) bool { return lane.Number == number }); i >= 0 {
+		return lanes[i], true
+	}
+	return wave.Lane{}, false
+}
+
 // callers reads the driver's own unwinding, up to the first step that it failed at.
 func (w *warp) callers(s *section) []wave.Address {
 	rows, _ := w.dump.file.readTable(nil, s)

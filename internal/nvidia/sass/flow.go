@@ -12,25 +12,33 @@ import (
 type Code struct {
 	start        wave.Address
 	instructions []Instruction
-	graph        func() *graph
-	loops        sync.Map // step → polling
-	controls     sync.Map // step → []fork
-	passages     sync.Map // [2]wave.Address → Passage
-	writings     sync.Map // result → *writing
+	// callees has where the calls lead that await a relocation.
+	callees  map[step]wave.Address
+	graph    func() *graph
+	loops    sync.Map // step → polling
+	controls sync.Map // step → []fork
+	passages sync.Map // [2]wave.Address → Passage
+	writings sync.Map // result → *writing
 }
 
 // step is an instruction's number in its Code.
 type step int32
 
+// Relocation is an address that the instruction at an offset still lacks. It is 0 if unknown.
+type Relocation struct {
+	Offset  uint64
+	Address wave.Address
+}
+
 // NewCode returns the code at start, for a GPU of that version: 90 for sm_90.
-// The instructions at the incomplete offsets await a relocation.
-func NewCode(start wave.Address, code []byte, version int, incomplete ...uint64) *Code {
-	c := &Code{start: start, instructions: make([]Instruction, len(code)/Size)}
+func NewCode(start wave.Address, code []byte, version int, pending ...Relocation) *Code {
+	c := &Code{start: start, instructions: make([]Instruction, len(code)/Size), callees: map[step]wave.Address{}}
 	for i := range c.instructions {
 		c.instructions[i] = Decode(code[i*Size:], version)
 	}
-	for _, offset := range incomplete {
-		c.instructions[offset/Size].incomplete = true
+	for _, r := range pending {
+		s := step(r.Offset / Size)
+		c.instructions[s].incomplete, c.callees[s] = true, r.Address
 	}
 	c.graph = sync.OnceValue(c.buildGraph)
 	return c

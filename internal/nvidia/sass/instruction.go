@@ -10,6 +10,8 @@ package sass
 import (
 	"cmp"
 	"encoding/binary"
+	"iter"
+	"math/bits"
 )
 
 // Size is the length of every instruction.
@@ -169,6 +171,23 @@ func (s *registerSet) has(r Register) bool {
 func (s *registerSet) add(first Register, count int) {
 	for r := first; count > 0 && !r.constant(); r, count = r.plus(1), count-1 {
 		s[r.index()/64] |= 1 << (r.index() % 64)
+	}
+}
+
+func (s *registerSet) all() iter.Seq[Register] {
+	return func(yield func(Register) bool) {
+		for i, set := range s {
+			for ; set != 0; set &= set - 1 {
+				index := 64*i + bits.TrailingZeros64(set)
+				r := Register{File(index / 256), uint8(index)}
+				if r.File == Predicate {
+					r = Register{Predicate + File(r.Number/8), r.Number % 8}
+				}
+				if !yield(r) {
+					return
+				}
+			}
+		}
 	}
 }
 

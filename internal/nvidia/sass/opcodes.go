@@ -36,6 +36,8 @@ const (
 	opS2R      opcode = 0x119
 	opBAR      opcode = 0x11d
 	opCALLRel  opcode = 0x144
+	opWARPSYNC opcode = 0x148
+	opEXIT     opcode = 0x14d
 	opLDG256   opcode = 0x17e
 	opSTG256   opcode = 0x17f
 	opLD       opcode = 0x180
@@ -210,8 +212,8 @@ var opcodeRows = []struct {
 	{effects{class: branch}, map[opcode]string{0x147: "BRA"}},
 	{effects{class: indirect}, map[opcode]string{0x149: "BRX", 0x14a: "JMP", 0x14c: "JMX", 0x158: "BRXU", 0x159: "JMXU"}},
 	{effects{class: call}, map[opcode]string{0x143: "CALL", opCALLRel: "CALL"}},
-	{effects{class: leave}, map[opcode]string{0x14d: "EXIT", 0x150: "RET"}},
-	{effects{class: rejoin}, map[opcode]string{0x141: "BSYNC", 0x148: "WARPSYNC"}},
+	{effects{class: leave}, map[opcode]string{opEXIT: "EXIT", 0x150: "RET"}},
+	{effects{class: rejoin}, map[opcode]string{0x141: "BSYNC", opWARPSYNC: "WARPSYNC"}},
 	{effects{class: barrier}, map[opcode]string{opBAR: "BAR", opUCGABAR: "UCGABAR"}},
 	{effects{class: trap}, map[opcode]string{0x15c: "BPT"}},
 }

@@ -54,6 +54,7 @@ type Recovery struct {
 	// Drifted is set once a register that a loop moves on has been taken as it is now. See [Recovery.Drifting].
 	Drifted bool
 	stop    step
+	tracing *tracing
 }
 
 // result is a register as an instruction left it.
@@ -181,10 +182,14 @@ func (r *Recovery) register(at moment, register Register) value {
 	case register.constant():
 		return known(0)
 	case !at.written.has(register):
-		if v := word(r.lane.Register(register)); v.ok {
-			return v
+		if held := word(r.lane.Register(register)); held.ok && (r.tracing == nil || !r.computedAgain(at, register).ok) {
+			return held
 		}
 	}
+	return r.computedAgain(at, register)
+}
+
+func (r *Recovery) computedAgain(at moment, register Register) value {
 	found := r.code.writers(register, at.step)
 	writers := found.steps
 	if len(writers) > 1 && len(writers) <= maxForks && !r.nested {
@@ -207,7 +212,7 @@ func (r *Recovery) register(at moment, register Register) value {
 	earlier := r.before(at, found, key.step)
 	switch ran := r.condition(earlier, guardField); {
 	case ran.ok && ran.n != 0, r.code.takesTurns(key.step):
-		v = r.result(earlier, register)
+		v = r.trace(earlier, register, r.result(earlier, register))
 	case ran.ok:
 		v = r.register(earlier, register)
 	}

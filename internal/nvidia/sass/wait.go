@@ -15,6 +15,9 @@ func (in Instruction) IsCall() bool { return in.class() == call }
 // Rejoins reports whether lanes wait at the instruction for the rest of their warp.
 func (in Instruction) Rejoins() bool { return in.class() == rejoin }
 
+// Syncs reports whether lanes wait at the instruction for all that it names, even for those that yield.
+func (in Instruction) Syncs() bool { return in.op == opWARPSYNC }
+
 // Waits reports whether the instruction is a barrier that blocks, not one that only arrives.
 func (in Instruction) Waits() bool {
 	switch in.opcode() {
