@@ -40,9 +40,7 @@ type causeVerdict struct {
 func (m *machine) snapshotOnceHung(pid string) string {
 	var last causeVerdict
 	for range 100 {
-		if status, err := m.start("gpudbg snapshot -f -o hang.core " + pid).Wait(); err != nil || status != 0 {
-			continue
-		}
+		m.run("gpudbg snapshot -f -o hang.core " + pid)
 		now := decode[causeVerdict](m, "gpucore explain --json hang.core")
 		if now.Hang.Waiting && now == last {
 			return "hang.core"

@@ -63,12 +63,15 @@ func describe(d *Dump) string {
 		for _, space := range []wave.Space{wave.Global, wave.Generic, wave.Local, wave.PrivateLane} {
 			_, _ = w.ReadAt(make([]byte, 64), space, 0, w.PC)
 		}
-		warp := w.Source.(*warp)
-		if a := warp.guiltyAccess(); a != nil {
+		source := w.Source.(*warp)
+		if a := source.guiltyAccess(); a != nil {
 			fmt.Fprintln(&text, a.lanes, a.Addresses)
 		}
-		warp.poll()
-		fmt.Fprintln(&text, warp.Assertion(wave.Address.String), warp.Trapped(), warp.Spot().State)
+		r := &reader{spins: map[*warp]*spin{}}
+		for _, poll := range r.Wait([]*wave.Wave{w}, source.Spot(), true).Polls {
+			fmt.Fprintln(&text, r.Released(w, poll), r.Unbarred(w, poll), r.Arrival(wave.Dim3{}, poll))
+		}
+		fmt.Fprintln(&text, source.Assertion(wave.Address.String), source.Trapped(), source.Spot().State)
 	}
 	return text.String()
 }

@@ -88,7 +88,7 @@ var crashes = map[string]struct {
 	},
 	"hang_lock": {
 		fault: wave.NoFault, source: "hang_lock.cu", block: "(3,0,0)",
-		stack: "atomicCAS acquire append", says: "3 spin at hang_lock.cu:5, reading 0x7f99dfe00000",
+		stack: "acquire append", says: "at hang_lock.cu:5: argument `#1` is a lock that is taken",
 	},
 	"hang_split": {
 		fault: wave.NoFault, source: "hang_split.cu", block: "(0,0,0)",

@@ -61,7 +61,7 @@ type spin struct {
 	// returns are the calls around the read, and calls counts those of them that the loop makes.
 	returns []wave.Address
 	calls   int
-	// own lists the instructions in the loop's function.
+	// own lists the jumps and comparisons in the loop's function. Other instructions may bear a caller's line.
 	own []wave.Address
 	// start is the thread just before it reads.
 	start *sass.Thread
@@ -113,10 +113,11 @@ func findSpin(t *sass.Thread) (s *spin, lost bool) {
 		if again && s.start == nil {
 			s.start = t.Clone()
 		}
-		if s != nil {
-			depths[t.PC] = len(returns)
+		step := t.Step()
+		if step.Outcome == sass.Compared || t.PC != step.PC+sass.Size {
+			depths[step.PC] = len(returns)
 		}
-		switch step := t.Step(); {
+		switch {
 		case step.Outcome == sass.Lost:
 			return nil, true
 		case step.Outcome == sass.Ended, step.Outcome == sass.Barred, steps > longestRound:
@@ -177,9 +178,9 @@ func (s *spin) releasedBy(value uint64) *sass.Thread {
 		if s.isAt(t) {
 			return nil
 		}
-		if outcome := t.Step().Outcome; outcome == sass.Lost && slices.Contains(s.own, t.PC-sass.Size) {
+		if step := t.Step(); step.Outcome == sass.Lost && slices.Contains(s.own, step.PC) {
 			return nil
-		} else if outcome != sass.Stepped && outcome != sass.Compared {
+		} else if step.Outcome != sass.Stepped && step.Outcome != sass.Compared {
 			break
 		}
 	}
