@@ -14,26 +14,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/mholt/archives"
-
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/store/safefile"
 )
 
 // maxMembers is far above the files of the largest job.
 const maxMembers = 1 << 20
-
-// IsArchive reports whether unpacked data that starts with these bytes is a tar or zip archive.
-func IsArchive(start []byte) bool { return archiveOf(start) != nil }
-
-func archiveOf(start []byte) archives.Extraction {
-	for _, format := range []archives.Extraction{archives.Zip{}, archives.Tar{}} {
-		if matches(format, start) {
-			return format
-		}
-	}
-	return nil
-}
 
 // Archives unpacks archives into a temporary folder. Until Close, package safefile
 // finds their files as if each archive were a folder: job.tar.gz/node3/core.
@@ -86,8 +72,7 @@ func (a *Archives) open(name string) error {
 	defer plain.Close()
 	stream := bufio.NewReaderSize(plain, 64<<10)
 	start, _ := stream.Peek(stream.Size())
-	format := archiveOf(start)
-	if format == nil {
+	if !IsArchive(start) {
 		return nil
 	}
 	root, err := a.newFolder()
@@ -95,18 +80,16 @@ func (a *Archives) open(name string) error {
 		return tempError(err)
 	}
 	defer root.Close()
-	var contents io.Reader = stream
-	if _, isZip := format.(archives.Zip); isZip && !IsPacked(f) {
-		contents = io.NewSectionReader(f, 0, size) // its index is at the end
-	} else if a.Progress != nil {
-		counted.report = func(done, total int64) { a.Progress(name, done, total) }
-	}
 	e := &extraction{root: root, buffer: make([]byte, 1<<20)}
-	err = format.Extract(context.Background(), contents, e.save)
-	if _, isTar := format.(archives.Tar); isTar && err == nil {
-		_, err = io.CopyN(io.Discard, stream, 1<<20) // the compression's checksum follows the last file
+	if isZip(start) {
+		err = walkZip(f, size, e.save) // its index is at the end
+	} else {
+		if a.Progress != nil {
+			counted.report = func(done, total int64) { a.Progress(name, done, total) }
+		}
+		err = walkTar(stream, e.save)
 	}
-	switch damaged := err != nil && err != io.EOF; { //nolint:errorlint // only CopyN gives it bare
+	switch damaged := err != nil; {
 	case e.failure != nil:
 		return e.failure
 	case damaged && e.members == 0:
@@ -156,7 +139,7 @@ type extraction struct {
 
 func inside(name string) string { return path.Clean("/" + name)[1:] }
 
-func (e *extraction) save(_ context.Context, member archives.FileInfo) error {
+func (e *extraction) save(member member) error {
 	if e.members++; e.members > maxMembers {
 		e.failure = fmt.Errorf("holds more than the limit of %d files", maxMembers)
 		return e.failure
@@ -164,17 +147,17 @@ func (e *extraction) save(_ context.Context, member archives.FileInfo) error {
 	if member.IsDir() {
 		return nil
 	}
-	file, err := e.create(inside(member.NameInArchive), member)
+	file, err := e.create(inside(member.name), member)
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		e.failure = tempError(err)
 	} else if err != nil {
-		e.skipped = append(e.skipped, member.NameInArchive)
+		e.skipped = append(e.skipped, member.name)
 	}
 	if file == nil {
 		return e.failure
 	}
 	defer file.Close()
-	packed, err := member.Open()
+	packed, err := member.open()
 	if err != nil {
 		return err
 	}
@@ -185,23 +168,23 @@ func (e *extraction) save(_ context.Context, member archives.FileInfo) error {
 	}
 	e.size += saved.Size
 	// A log's lines without a year go by the time of their file.
-	_ = e.root.Chtimes(inside(member.NameInArchive), time.Time{}, member.ModTime())
+	_ = e.root.Chtimes(inside(member.name), time.Time{}, member.ModTime())
 	return saved.Damage
 }
 
 // create returns a file to fill, or nil for a hard link. As in tar, a later member replaces an earlier.
-func (e *extraction) create(name string, member archives.FileInfo) (*os.File, error) {
+func (e *extraction) create(name string, member member) (*os.File, error) {
 	if !member.Mode().IsRegular() {
 		return nil, fs.ErrInvalid
 	}
 	if err := e.root.MkdirAll(path.Dir(name), 0o700); err != nil {
 		return nil, err
 	}
-	if member.LinkTarget != "" {
-		if inside(member.LinkTarget) == name {
+	if member.link != "" {
+		if inside(member.link) == name {
 			return nil, nil
 		}
-		return nil, e.root.Link(inside(member.LinkTarget), name)
+		return nil, e.root.Link(inside(member.link), name)
 	}
 	_ = e.root.Remove(name) // usually there is none
 	return e.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

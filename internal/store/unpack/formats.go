@@ -3,7 +3,7 @@ package unpack
 import (
 	"bufio"
 	"bytes"
-	"context"
+	"compress/bzip2"
 	"errors"
 	"fmt"
 	"io"
@@ -11,17 +11,29 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"github.com/mholt/archives"
+	"github.com/mikelolasagasti/xz"
+	"github.com/pierrec/lz4/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"gpudbg/internal/base/terminal"
 )
 
-// compressions are asked one by one, as archives.Identify also guesses at formats
-// that have no magic number, and so takes some logs for them.
-var compressions = []archives.Compression{archives.Zstd{}, archives.Gz{}, archives.Xz{}, archives.Lz4{}, archives.Bz2{}}
+// opener starts to unpack. window is the most that a zstd frame may refer back.
+type opener func(packed io.Reader, window uint64) (io.Reader, error)
+
+// compressions has each format by its magic number. One library for all of them, mholt/archives,
+// would add a sixth to the time of explaining a small dump, by what it links and initialises.
+var compressions = map[string]opener{
+	"\x28\xb5\x2f\xfd": openZstd,
+	"\x50\x2a\x4d\x18": openZstd, // pzstd begins with a skippable frame
+	"\x1f\x8b":         func(r io.Reader, _ uint64) (io.Reader, error) { return gzip.NewReader(r) },
+	"\xfd7zXZ\x00":     func(r io.Reader, _ uint64) (io.Reader, error) { return xz.NewReader(r, 0) },
+	"\x04\x22\x4d\x18": func(r io.Reader, _ uint64) (io.Reader, error) { return lz4.NewReader(r), nil },
+	"BZh":              func(r io.Reader, _ uint64) (io.Reader, error) { return bzip2.NewReader(r), nil },
+}
 
 // Endings are those of the names of compressed files.
 var Endings = []string{".zst", ".gz", ".xz", ".lz4", ".bz2"}
@@ -36,18 +48,10 @@ func PlainName(path string) string {
 
 const magicSize = 8
 
-func matches(format archives.Format, start []byte) bool {
-	result, _ := format.Match(context.Background(), "", bytes.NewReader(start)) // bytes in memory can be read
-	return result.ByStream
-}
-
-func compressionOf(start []byte) archives.Compression {
-	if bytes.HasPrefix(start, []byte("\x50\x2a\x4d\x18")) { // pzstd begins with a skippable frame
-		return archives.Zstd{}
-	}
-	for _, format := range compressions {
-		if matches(format, start) {
-			return format
+func compressionOf(start []byte) opener {
+	for magic, open := range compressions {
+		if bytes.HasPrefix(start, []byte(magic)) {
+			return open
 		}
 	}
 	return nil
@@ -67,21 +71,15 @@ func NewReader(r io.Reader) (io.ReadCloser, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	switch format := compressionOf(start).(type) {
-	case nil:
+	open := compressionOf(start)
+	if open == nil {
 		return io.NopCloser(buffered), nil
-	case archives.Zstd:
-		window := windowFor(r)
-		format.DecoderOptions = []zstd.DOption{zstd.WithDecoderMaxWindow(window), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false)}
-		plain, err := format.OpenReader(buffered)
-		return zstdReader{plain, window}, err
-	default:
-		plain, err := format.OpenReader(buffered)
-		if err != nil {
-			return nil, fmt.Errorf("the compressed data is damaged: %w", err)
-		}
-		return plain, nil
 	}
+	plain, err := open(buffered, windowFor(r))
+	if err != nil {
+		return nil, fmt.Errorf("the compressed data is damaged: %w", err)
+	}
+	return io.NopCloser(plain), nil
 }
 
 // windowFor bounds how far back a zstd frame may refer. The decoder takes that much
@@ -95,13 +93,19 @@ func windowFor(r io.Reader) uint64 {
 	return least
 }
 
+func openZstd(packed io.Reader, window uint64) (io.Reader, error) {
+	decoder, err := zstd.NewReader(packed, zstd.WithDecoderMaxWindow(window), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
+	return zstdReader{decoder, window}, err
+}
+
+// zstdReader starts no goroutine, so it needs no closing.
 type zstdReader struct {
-	io.ReadCloser
+	io.Reader
 	window uint64
 }
 
 func (z zstdReader) Read(p []byte) (int, error) {
-	n, err := z.ReadCloser.Read(p)
+	n, err := z.Reader.Read(p)
 	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 		err = fmt.Errorf("it needs a window over the limit of %s: unpack it first with `zstd -d --long=31`", terminal.Size(z.window))
 	}

@@ -3,12 +3,18 @@ package unpack
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
 
 	"gpudbg/internal/store/safefile"
 )
@@ -22,20 +28,28 @@ func check(t *testing.T, err error) {
 
 func TestEveryCompressionIsReadAndACutIsNoticed(t *testing.T) {
 	plain := bytes.Repeat([]byte("Memory access fault by GPU node-2\n"), 999)
-	for i, format := range compressions {
+	pack := func(open func(io.Writer) io.WriteCloser) []byte {
 		var packed bytes.Buffer
-		for range 2 { // as `cat a.gz b.gz` and parallel packers leave them
-			w, err := format.OpenWriter(&packed)
-			check(t, err)
-			_, err = w.Write(plain)
-			check(t, err)
-			check(t, w.Close())
-		}
+		w := open(&packed)
+		_, err := w.Write(plain)
+		check(t, errors.Join(err, w.Close()))
+		return packed.Bytes()
+	}
+	decode := func(text string) []byte { packed, _ := base64.StdEncoding.DecodeString(text); return packed }
+	samples := map[string][]byte{
+		".zst": pack(func(w io.Writer) io.WriteCloser { z, _ := zstd.NewWriter(w); return z }),
+		".gz":  pack(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }),
+		".lz4": pack(func(w io.Writer) io.WriteCloser { return lz4.NewWriter(w) }),
+		".xz":  decode("/Td6WFoAAATm1rRGAgAhARYAAAB0L+Wj4IStAGddACaZSach4xxCqwTmFWN44uDYkn/uM7LSODEVzsZcMWpcM6T380eZvoTVkE2OytjBkiMPXntE/7tspokwceKo8UzgfHH7YE1nviYlw8COc9lLTS0wTJTHWqM98RcQ7JMiCiCwdklyAAAAAHZTR7N/La61AAGDAa6JAgCgt3cXscRn+wIAAAAABFla"),
+		".bz2": decode("QlpoOTFBWSZTWYxrzbAAE4LfgAAQQAIQAACCQgA/B54gMAD4AoAMRppo0KADEaaaNBNVUaaNGg0HpMhQbwoMCgwKDsKD0KDQUGgoNBQdRQaigyFBsKDgKDwKD0KD8KD2KDYUGQoMxQbig7ig4igwKDAoNBQbCgzFBgUGooMCg3FB/F3JFOFCQjGvNsA="),
+	}
+	for _, ending := range Endings {
+		packed := bytes.Repeat(samples[ending], 2) // as `cat a.gz b.gz` and parallel packers leave them
 		for _, cut := range []int{0, 9} {
-			r, err := NewReader(bytes.NewReader(packed.Bytes()[:packed.Len()-cut]))
+			r, err := NewReader(bytes.NewReader(packed[:len(packed)-cut]))
 			check(t, err)
-			if got, err := io.ReadAll(r); (err != nil) != (cut > 0) || cut == 0 && !bytes.Equal(got, bytes.Repeat(plain, 2)) || format.Extension() != Endings[i] {
-				t.Errorf("%s less %d bytes: got %d bytes and %v", format.Extension(), cut, len(got), err)
+			if got, err := io.ReadAll(r); (err != nil) != (cut > 0) || cut == 0 && !bytes.Equal(got, bytes.Repeat(plain, 2)) {
+				t.Errorf("%s less %d bytes: got %d bytes and %v", ending, cut, len(got), err)
 			}
 		}
 	}

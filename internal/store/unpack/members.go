@@ -1,0 +1,57 @@
+package unpack
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+
+	"github.com/klauspost/compress/zip"
+	"github.com/klauspost/compress/zstd"
+)
+
+// IsArchive reports whether unpacked data that starts with these bytes is a tar or zip archive.
+func IsArchive(start []byte) bool {
+	_, notTar := tar.NewReader(bytes.NewReader(start)).Next()
+	return notTar == nil || isZip(start)
+}
+
+func isZip(start []byte) bool { return bytes.HasPrefix(start, []byte("PK\x03\x04")) }
+
+// member is an entry of an archive. link is what a hard link leads to.
+type member struct {
+	fs.FileInfo
+	name, link string
+	open       func() (io.ReadCloser, error)
+}
+
+func walkZip(archive io.ReaderAt, size int64, visit func(member) error) error {
+	index, err := zip.NewReader(archive, size)
+	if err != nil {
+		return err
+	}
+	index.RegisterDecompressor(zstd.ZipMethodWinZip, zstd.ZipDecompressor())
+	for _, f := range index.File {
+		if err := visit(member{f.FileInfo(), f.Name, "", f.Open}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func walkTar(stream io.Reader, visit func(member) error) error {
+	for archive := tar.NewReader(stream); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			_, err = io.Copy(io.Discard, io.LimitReader(stream, 1<<20)) // the compression's checksum follows the last file
+			return err
+		}
+		if err == nil && header.Typeflag != tar.TypeXGlobalHeader {
+			err = visit(member{header.FileInfo(), header.Name, header.Linkname, func() (io.ReadCloser, error) { return io.NopCloser(archive), nil }})
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
