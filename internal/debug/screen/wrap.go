@@ -3,33 +3,25 @@ package screen
 import (
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
-
+	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debug/shell"
 )
 
-// wrapSpans breaks a line between words, or inside one that is too long. It returns at least one row.
-func wrapSpans(spans []shell.Span, width int) [][]shell.Span {
-	if width = max(width, 2); shell.Width(spans...) <= width {
-		return [][]shell.Span{spans}
-	}
-	rows, used := [][]shell.Span{nil}, 0
-	for _, span := range spans {
-		for word := range strings.SplitAfterSeq(span.Text, " ") {
-			for word != "" {
-				if used > 0 && used+ansi.StringWidth(strings.TrimSuffix(word, " ")) > width {
-					rows, used = append(rows, nil), 0
-				}
-				part := word
-				if ansi.StringWidth(strings.TrimSuffix(word, " ")) > width {
-					if cut := ansi.Truncate(word, width, ""); cut != "" && strings.HasPrefix(word, cut) {
-						part = cut
-					}
-				}
-				rows[len(rows)-1] = append(rows[len(rows)-1], shell.Span{Text: part, Role: span.Role})
-				used, word = used+ansi.StringWidth(part), word[len(part):]
+// wrapSpans is [terminal.Wrap] for styled text. It returns at least one row.
+func wrapSpans(spans []shell.Span, width int) (rows [][]shell.Span) {
+	text, at := shell.NewLine(spans...).String(), 0
+	for _, line := range terminal.Wrap(text, width, "") {
+		start := at + strings.Index(text[at:], line)
+		at = start + len(line)
+		var row []shell.Span
+		offset := 0
+		for _, span := range spans {
+			if from, to := max(start-offset, 0), min(at-offset, len(span.Text)); from < to {
+				row = append(row, shell.Span{Text: span.Text[from:to], Role: span.Role})
 			}
+			offset += len(span.Text)
 		}
+		rows = append(rows, row)
 	}
 	return rows
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"gpudbg/internal/base/terminal"
 )
 
 func help(_ context.Context, c *Call) error {
@@ -35,7 +37,7 @@ func help(_ context.Context, c *Call) error {
 		c.Print()
 		lines := strings.Split(paragraph, "\n")
 		if !strings.HasPrefix(paragraph, " ") {
-			lines = wrap(strings.Join(lines, " "), min(c.Width, 80))
+			lines = terminal.Wrap(strings.Join(lines, " "), min(c.Width, 80), "")
 		}
 		for _, line := range lines {
 			c.Print(Plain.Text(line))

@@ -27,12 +27,12 @@ type scriptLine struct {
 // blank lines. A line that ends in a backslash goes on in the next.
 func commandsIn(r io.Reader) iter.Seq2[scriptLine, error] {
 	return func(yield func(scriptLine, error) bool) {
-		scanner := bufio.NewScanner(r)
+		scanner := bufio.NewScanner(unpack.Text(bufio.NewReader(r)))
 		scanner.Buffer(nil, maxScript)
 		var line scriptLine
 		for scanner.Scan() {
 			line.number++
-			text, goesOn := strings.CutSuffix(strings.TrimPrefix(scanner.Text(), "\ufeff"), `\`)
+			text, goesOn := strings.CutSuffix(scanner.Text(), `\`)
 			if line.text += text; goesOn && len(line.text) < maxScript {
 				continue
 			}

@@ -2,6 +2,7 @@ package shell
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -91,73 +92,53 @@ func spaces(n int) Span { return Span{Text: strings.Repeat(" ", max(n, 0))} }
 // Cell is the text in one column of a table's row.
 type Cell []Span
 
-// Table lines up rows under headings, with gdb's asterisk on the row in focus.
-type Table struct {
-	headings []string
-	rows     []tableRow
-}
-
-type tableRow struct {
-	cells   []Cell
-	current bool
-	link    string
-}
-
-// NewTable returns an empty table.
-func NewTable(headings ...string) *Table { return &Table{headings: headings} }
-
-// Row adds a row, with one cell for each heading.
-func (t *Table) Row(current bool, link string, cells ...Cell) {
-	t.rows = append(t.rows, tableRow{cells, current, link})
-}
-
-// Print writes the table. A column that is empty in every row is left out.
-func (t *Table) Print(c *Call) {
-	widths := make([]int, len(t.headings))
-	for _, row := range t.rows {
-		for i, cell := range row.cells {
-			widths[i] = max(widths[i], Width(cell...))
-		}
-	}
-	head := tableRow{cells: make([]Cell, len(t.headings))}
-	for i, heading := range t.headings {
-		head.cells[i] = Cell{Heading.Text(heading)}
-		if widths[i] > 0 {
-			widths[i] = max(widths[i], len(heading))
-		}
-	}
-	c.Line(head.line(widths))
-	for _, row := range t.rows {
-		c.Line(row.line(widths))
-	}
-}
-
-func (r tableRow) line(widths []int) Line {
-	line := Line{Spans: []Span{spaces(2)}, Link: r.link}
-	if r.current {
-		line.Spans[0], line.Marks = Span{"* ", Notice}, Current
-	}
-	pad := 0
-	for i, cell := range r.cells {
-		if widths[i] == 0 {
-			continue
-		}
-		line.Add(spaces(pad))
-		line.Add(cell...)
-		pad = widths[i] - Width(cell...) + 2
-	}
-	return line
-}
-
 // cell returns a cell of one span.
 func (r Role) cell(text string) Cell { return Cell{r.Text(text)} }
 
 func (r Role) cellf(format string, args ...any) Cell { return Cell{r.Textf(format, args...)} }
 
-// wrap breaks text between words into lines of at most width cells.
-func wrap(text string, width int) []string {
-	return strings.Split(ansi.Wordwrap(text, width, ""), "\n")
-}
-
 // StateRole returns how the name of a wave's state is shown.
 func StateRole(s session.State) Role { return [...]Role{Plain, Keyword, Name, Notice, Bad}[s] }
+
+// Table lines up rows under headings, with gdb's asterisk on the row in focus.
+type Table struct {
+	// rows starts with the headings, and lines has the start of each row.
+	rows  [][]Cell
+	lines []Line
+}
+
+// NewTable returns an empty table.
+func NewTable(headings ...string) *Table {
+	t, cells := &Table{}, make([]Cell, len(headings))
+	for i, heading := range headings {
+		cells[i] = Heading.cell(heading)
+	}
+	t.Row(false, "", cells...)
+	return t
+}
+
+// Row adds a row, with one cell for each heading.
+func (t *Table) Row(current bool, link string, cells ...Cell) {
+	line := Line{Spans: []Span{spaces(2)}, Link: link}
+	if current {
+		line.Spans[0], line.Marks = Span{"* ", Notice}, Current
+	}
+	t.rows, t.lines = append(t.rows, cells), append(t.lines, line)
+}
+
+// Print writes the table. A column that is empty in every row is left out.
+func (t *Table) Print(c *Call) {
+	for i := range t.rows[0] {
+		if !slices.ContainsFunc(t.rows[1:], func(row []Cell) bool { return Width(row[i]...) > 0 }) {
+			t.rows[0][i] = nil
+		}
+	}
+	for n, padding := range terminal.Padding(t.rows, func(cell Cell) int { return Width(cell...) }) {
+		line := t.lines[n]
+		for i, cell := range t.rows[n] {
+			line.Add(cell...)
+			line.Add(spaces(padding[i]))
+		}
+		c.Line(line)
+	}
+}

@@ -111,7 +111,7 @@ func (s *screen) source() {
 		}
 		text := terminal.Clean(strings.ReplaceAll(source.Lines[n-1], "\t", "    "))
 		line := fmt.Sprintf("  %s %*d | %s", mark, len(fmt.Sprint(last)), n, text)
-		s.WriteString(look(clip(strings.TrimRight(line, " "), s.width)) + "\n")
+		s.WriteString(look(terminal.Clip(strings.TrimRight(line, " "), s.width)) + "\n")
 	}
 	s.WriteString("\n")
 }

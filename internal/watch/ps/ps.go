@@ -9,7 +9,6 @@ import (
 	"os/user"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
@@ -95,17 +94,13 @@ func (p *Process) describe() bool {
 
 // WriteText prints a table.
 func (l *List) WriteText(w io.Writer) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "PID\tUSER\tRANK\tGPUS\tQUEUES\tVRAM\tDEBUGGER\tCOMMAND")
+	rows := [][]string{{"PID", "USER", "RANK", "GPUS", "QUEUES", "VRAM", "DEBUGGER", "COMMAND"}}
 	for _, p := range l.Processes {
-		command := []rune(terminal.Clean(strings.Join(p.Command, " ")))
-		if len(command) > commandWidth {
-			command = append(command[:commandWidth-1], '…')
-		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n",
-			p.PID, orDash(p.User), orDash(p.Rank), p.gpus(), p.Queues, terminal.Size(p.VRAMBytes), p.debugger(), string(command))
+		rows = append(rows, []string{fmt.Sprint(p.PID), orDash(p.User), orDash(p.Rank), p.gpus(), fmt.Sprint(p.Queues), terminal.Size(p.VRAMBytes),
+			p.debugger(), terminal.Clip(terminal.Clean(strings.Join(p.Command, " ")), commandWidth)})
 	}
-	return table.Flush()
+	_, err := fmt.Fprintln(w, strings.Join(terminal.Table(rows), "\n"))
+	return err
 }
 
 func orDash[T int | string](value wave.Optional[T]) string {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"path"
 	"strings"
-	"text/tabwriter"
 
 	"gpudbg/internal/base/terminal"
 )
@@ -26,29 +25,27 @@ func (p *Profile) WriteText(w io.Writer) error {
 	}
 	fmt.Fprintf(&out, "; its queues stood still for %.0f ms.\n", 1000*p.SuspendedSeconds)
 
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	if len(p.Lines) > 0 {
-		fmt.Fprint(table, "\n SHARE\t  WAVES\tWHERE\tIN\n")
+	lines, groups := [][]string{{" SHARE", "  WAVES", "WHERE", "IN"}}, [][]string{{"STATE", "  WAVES", "LAST SEEN AT", "IN"}}
+	for _, line := range p.Lines {
+		share := fmt.Sprintf("%5.1f%%", 100*float64(line.WaveSamples)/float64(p.WaveSamples))
+		lines = append(lines, []string{share, fmt.Sprintf("%7s", terminal.Number(line.WaveSamples)), line.where(), line.within()})
 	}
-	for _, line := range p.Lines[:min(len(p.Lines), linesShown)] {
-		fmt.Fprintf(table, "%5.1f%%\t%7s\t%s\t%s\n", 100*float64(line.WaveSamples)/float64(p.WaveSamples), terminal.Number(line.WaveSamples), line.where(), line.within())
+	for _, group := range p.Waves {
+		groups = append(groups, []string{string(group.State), fmt.Sprintf("%7s", terminal.Number(group.Count)), group.where(), group.within()})
 	}
-	writeRest(table, len(p.Lines)-linesShown, "more line")
-	if len(p.Waves) > 0 {
-		fmt.Fprint(table, "\nSTATE\t  WAVES\tLAST SEEN AT\tIN\n")
-	}
-	for _, group := range p.Waves[:min(len(p.Waves), groupsShown)] {
-		fmt.Fprintf(table, "%s\t%7s\t%s\t%s\n", terminal.Clean(string(group.State)), terminal.Number(group.Count), group.where(), group.within())
-	}
-	writeRest(table, len(p.Waves)-groupsShown, "more group")
-	_ = table.Flush() // A builder takes everything.
+	writeTable(&out, lines, linesShown, "more line")
+	writeTable(&out, groups, groupsShown, "more group")
 	_, err := io.WriteString(w, out.String())
 	return err
 }
 
-func writeRest(w io.Writer, count int, noun string) {
-	if count > 0 {
-		fmt.Fprintf(w, "and %s (--json has all)\n", terminal.Count(count, noun))
+// writeTable writes the headings and the first rows, if there are any.
+func writeTable(w io.Writer, rows [][]string, shown int, noun string) {
+	if len(rows) > 1 {
+		fmt.Fprintf(w, "\n%s\n", strings.Join(terminal.Table(rows[:min(len(rows), shown+1)]), "\n"))
+	}
+	if rest := len(rows) - 1 - shown; rest > 0 {
+		fmt.Fprintf(w, "and %s (--json has all)\n", terminal.Count(rest, noun))
 	}
 }
 
