@@ -17,7 +17,7 @@ func (a *activation) Locate(v symbols.Variable, role machine.Role, lane int) (ho
 		return home, errors.New("not set up until the function's prologue has run")
 	}
 	home.State = laneState{frameState{a, lane, true}}
-	context := location.Context{State: home.State, Lane: lane, PerLane: true, CFA: func() (location.Location, error) {
+	context := location.Context{State: home.State, Lane: lane, PerLane: true, Type: v.Type, CFA: func() (location.Location, error) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		return a.cfa(a.rules())
@@ -36,6 +36,8 @@ func (a *activation) Locate(v symbols.Variable, role machine.Role, lane int) (ho
 		err = errors.New("it was being loaded when the wave faulted")
 	case home.InRegisters && v.Left && !v.Listed:
 		err = errors.New("the wave has left its scope, so its register may have been reused")
+	case v.Listed && location.IsTagged(v.Location) && uses(home.Location, func(r isa.Reg) bool { return a.mayMislead(r, v.Span) }):
+		err = location.ErrOptimisedOut
 	case v.Type.Kind == symbols.Bool && uses(home.Location, func(r isa.Reg) bool { return !r.IsVector() }):
 		err = errors.New("it is in a scalar register, and debug info does not say whether as a mask of lanes")
 	}

@@ -19,6 +19,8 @@ type Context struct {
 	// PerLane makes a vector register mean the lane's own word, as upstream LLVM has
 	// it, in an expression that does not itself ask for the lane.
 	PerLane bool
+	// Type is that of the variable, if the expression is one's.
+	Type *symbols.Type
 }
 
 const (
@@ -42,6 +44,8 @@ type item struct {
 	number uint64
 	// base is the number's type; nil for DWARF's generic type.
 	base *symbols.Type
+	// register is set if the number is just what that register holds.
+	register wave.Optional[Register]
 }
 
 type machine struct {
@@ -54,6 +58,8 @@ type machine struct {
 	perLane, askedForLane bool
 	// usedSymbol is true once a symbol's address has been pushed.
 	usedSymbol bool
+	// usedRegister is true once a register has been read as a number.
+	usedRegister bool
 }
 
 // Evaluate returns the location that an expression describes. initial is pushed first.
@@ -150,10 +156,15 @@ func (m *machine) register(number uint64) Location {
 }
 
 func (m *machine) registerValue(number uint64) uint64 {
+	m.usedRegister = true
 	if size := m.State.Shape(Register(number)).Size; size == 8 {
 		return m.read(m.register(number), size)
 	}
 	return m.read(m.register(number), 4)
+}
+
+func (m *machine) pushRegisterPlus(number uint64, offset int64) {
+	m.push(item{number: m.registerValue(number) + uint64(offset), register: wave.Optional[Register]{Value: Register(number), Known: offset == 0}})
 }
 
 func (m *machine) inSpace(number, addr uint64) Location {

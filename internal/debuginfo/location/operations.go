@@ -60,7 +60,7 @@ func (m *machine) step(op opcode) {
 	case opReg0 <= op && op < opBreg0:
 		m.pushLocation(m.register(uint64(op - opReg0)))
 	case opBreg0 <= op && op < opRegx:
-		m.pushNumber(m.registerValue(uint64(op-opBreg0)) + uint64(c.SLEB()))
+		m.pushRegisterPlus(uint64(op-opBreg0), c.SLEB())
 	case opConst1u <= op && op <= opConst8s:
 		if size := uint64(1) << ((op - opConst1u) / 2); op%2 == 0 {
 			m.pushNumber(c.Uint(size))
@@ -124,7 +124,7 @@ func (m *machine) valueOperation(op opcode) bool {
 			m.pushNumber(n)
 		}
 	case opBregx:
-		m.pushNumber(m.registerValue(c.ULEB()) + uint64(c.SLEB()))
+		m.pushRegisterPlus(c.ULEB(), c.SLEB())
 	case opDeref:
 		m.pushNumber(m.read(m.popLocation(), 8))
 	case opDerefSize:
@@ -132,11 +132,8 @@ func (m *machine) valueOperation(op opcode) bool {
 	case opDerefType:
 		m.pushTyped(m.read(m.popLocation(), uint64(c.Byte())), m.baseType(c.ULEB()))
 	case opXderef:
-		// Upstream LLVM ends a variable's address with this to name its space, not to read it.
-		if l := m.popSpaceAndAddress(); c.Len() == 0 || opcode(c.Rest()[0]) == opPiece {
-			m.pushLocation(l)
-		} else {
-			m.pushNumber(m.read(l, 8))
+		if !m.spaceTag() {
+			m.pushNumber(m.read(m.popSpaceAndAddress(), 8))
 		}
 	case opXderefSize:
 		m.pushNumber(m.read(m.popSpaceAndAddress(), uint64(c.Byte())))

@@ -23,6 +23,8 @@ type Variable struct {
 	// Listed is true if Location came from a list, and so holds for just this part
 	// of the code. Otherwise the compiler claims it for the whole scope, prologue included.
 	Listed bool
+	// Span is that part of the code.
+	Span wave.Range
 	// Static is true for a function's own static or __shared__ variable, where that shows.
 	Static bool
 	// Left is true if the wave has gone on out of the variable's scope.
@@ -85,7 +87,7 @@ func (t *Table) Variables(pc wave.Address, level int, now wave.Address) ([]Varia
 	var variables []Variable
 	for _, s := range slices.Backward(path) {
 		if level == 0 {
-			base, _ := u.locationAt(path[0].entry, dwarf.AttrFrameBase, addr)
+			base, _, _ := u.locationAt(path[0].entry, dwarf.AttrFrameBase, addr)
 			entries := u.declaredIn(s)
 			// Clang lists static variables before the parameters, and the others after.
 			firstParameter := slices.IndexFunc(entries, func(e *dwarf.Entry) bool { return e.Tag == dwarf.TagFormalParameter })
@@ -138,7 +140,8 @@ func (u *unit) variable(e *dwarf.Entry, addr uint64, loadAddress wave.Address) V
 	v.Name, _ = inherited[string](u.debug, e, dwarf.AttrName)
 	v.addressClass, _ = number(e, dwarf.AttrAddrClass)
 	v.Location = Expression{LoadAddress: loadAddress, unit: u}
-	v.Location.Code, v.Listed = u.locationAt(e, dwarf.AttrLocation, addr)
+	v.Location.Code, v.Span, v.Listed = u.locationAt(e, dwarf.AttrLocation, addr)
+	v.Span = wave.RangeOf(v.Span.Start+loadAddress, v.Span.Size())
 	if n, ok := number(e, dwarf.AttrConstValue); ok {
 		v.Constant = le.AppendUint64(nil, n)
 	} else {
@@ -211,38 +214,40 @@ func (u *unit) lookup(name string, wanted func(dwarf.Tag) bool) *dwarf.Entry {
 	return u.debug.entryAt(partial[0])
 }
 
-// locationAt returns the expression that an attribute gives for an address, and whether it is from a list.
-func (u *unit) locationAt(e *dwarf.Entry, attr dwarf.Attr, addr uint64) (code []byte, listed bool) {
+// locationAt returns the expression that an attribute gives for an address, and if it is from a list, where it holds.
+func (u *unit) locationAt(e *dwarf.Entry, attr dwarf.Attr, addr uint64) (code []byte, span wave.Range, listed bool) {
 	field := e.AttrField(attr)
 	if field == nil {
-		return nil, false
+		return nil, span, false
 	}
 	if code, ok := field.Val.([]byte); ok {
-		return code, false
+		return code, span, false
 	}
 	offset, _ := number(e, attr)
 	base, _ := number(u.entry, dwarf.AttrLowpc)
 	if u.version < 5 {
-		return oldListEntry(cursor.At(u.debug.oldLocationLists(), offset), base, addr), true
+		code, span = oldListEntry(cursor.At(u.debug.oldLocationLists(), offset), base, addr)
+		return code, span, true
 	}
 	lists := u.debug.locationLists()
 	if field.Class == dwarf.ClassLocList { // an index into the unit's table of offsets
 		table, _ := number(u.entry, dwarf.AttrLoclistsBase)
 		offset = table + cursor.At(lists, table+offset*u.offsetSize).Uint(u.offsetSize)
 	}
-	return u.listEntry(cursor.At(lists, offset), base, addr), true
+	code, span = u.listEntry(cursor.At(lists, offset), base, addr)
+	return code, span, true
 }
 
-func oldListEntry(c *cursor.Cursor, base, addr uint64) []byte {
+func oldListEntry(c *cursor.Cursor, base, addr uint64) ([]byte, wave.Range) {
 	for {
 		switch start, end := c.Uint(8), c.Uint(8); {
 		case start == 0 && end == 0:
-			return nil
+			return nil, wave.Range{}
 		case start == ^uint64(0):
 			base = end
 		default:
 			if code := c.Bytes(c.Uint(2)); base+start <= addr && addr < base+end {
-				return code
+				return code, wave.RangeOf(wave.Address(base+start), end-start)
 			}
 		}
 	}
@@ -260,7 +265,7 @@ const (
 	listStartLength
 )
 
-func (u *unit) listEntry(c *cursor.Cursor, base, addr uint64) (fallback []byte) {
+func (u *unit) listEntry(c *cursor.Cursor, base, addr uint64) (fallback []byte, span wave.Range) {
 	indexed := func() uint64 {
 		addr, _ := u.indexedAddress(c.ULEB())
 		return addr
@@ -290,10 +295,10 @@ func (u *unit) listEntry(c *cursor.Cursor, base, addr uint64) (fallback []byte) 
 			start = c.Uint(8)
 			end = start + c.ULEB()
 		default:
-			return fallback
+			return fallback, span
 		}
 		if code := c.Bytes(c.ULEB()); start <= addr && addr < end {
-			return code
+			return code, wave.RangeOf(wave.Address(start), end-start)
 		}
 	}
 }
