@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"gpudbg/internal/amd/live/control"
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/debug/liveshell"
 )
@@ -32,7 +33,7 @@ With --json its output goes to standard error.`,
 				return cli.UsageError("name the program: gpudbg run -- PROGRAM")
 			}
 			options.Argv = args
-			return liveshell.Main(cmd.Context(), cmd.Root().Name(), options)
+			return liveshell.Main(cmd.Context(), cmd.Root().Name(), control.New, options)
 		},
 	}
 	cli.TakesProgram(cmd)
@@ -53,7 +54,7 @@ Its host threads run on. Quitting detaches, and the process goes on.`,
 		Example: "  gpudbg attach 4711\n  gpudbg attach --batch --ex 'info waves' --ex bt 4711",
 		Args:    func(cmd *cobra.Command, args []string) error { return onePID(&options.PID)(cmd, append(args, pids...)) },
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return liveshell.Main(cmd.Context(), cmd.Root().Name(), options)
+			return liveshell.Main(cmd.Context(), cmd.Root().Name(), control.New, options)
 		},
 	}
 	addDebugFlags(cmd, &options)

@@ -178,7 +178,7 @@ func TestPS(t *testing.T) {
 
 func TestListenerServesOnlyItsOwnUser(t *testing.T) {
 	if os.Geteuid() != 0 {
-		t.Skip("only root can be another user")
+		testenv.Missing(t, "root, to be another user")
 	}
 	t.Parallel()
 	m := newMachine(t, "gfx942", nil)

@@ -38,7 +38,7 @@ func newMachine(t *testing.T, arch wave.Arch, adjust func(*sim.Options)) *machin
 	m := &machine{T: t, bin: filepath.Dir(testenv.Program(t, "gpudbg")), dir: t.TempDir()}
 	var err error
 	if m.rig, err = rig.New(arch, adjust); errors.Is(err, sim.ErrUnavailable) {
-		t.Skip(err)
+		testenv.Missing(t, "a kernel on which the simulator runs: "+err.Error())
 	}
 	m.ok(err)
 	t.Cleanup(func() {

@@ -15,7 +15,7 @@ func TestTUIDrivesAProcess(t *testing.T) {
 	testenv.Tool(t, "tmux")
 	gpusim, gpudbg := testenv.Program(t, "gpusim"), testenv.Program(t, "gpudbg")
 	if output, err := exec.Command(gpusim, "--", "true").CombinedOutput(); err != nil {
-		t.Skipf("needs the simulator, which cannot run here: %s", output)
+		testenv.Missing(t, "a kernel on which the simulator runs: "+string(output))
 	}
 	terminal, err := tmux.Start(200, 50, fmt.Sprintf(`cd '%s'; '%s' -- '%s' run --tui -- '%[2]s' app saxpy -O0; echo "status $?"; exec cat`,
 		testenv.Root(), gpusim, gpudbg))

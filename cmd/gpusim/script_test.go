@@ -20,7 +20,7 @@ func simulator(t *testing.T) string {
 	path := testenv.Program(t, "gpusim")
 	output, err := exec.Command(path, "--", "true").CombinedOutput()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == int(exitUnavailable) {
-		t.Skip(string(output))
+		testenv.Missing(t, "a kernel on which the simulator runs: "+string(output))
 	}
 	return path
 }

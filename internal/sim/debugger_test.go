@@ -86,7 +86,7 @@ func newDebugger(t *testing.T, arches string, change func(*sim.Options)) *debugg
 	runtime.LockOSThread()
 	simulator, err := sim.Enter(options)
 	if errors.Is(err, sim.ErrUnavailable) {
-		t.Skip(err)
+		testenv.Missing(t, "a kernel on which the simulator runs: "+err.Error())
 	}
 	d.ok(err)
 	d.kfd, err = unix.Open(kfd.DevicePath, unix.O_RDWR|unix.O_CLOEXEC, 0)

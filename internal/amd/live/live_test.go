@@ -37,7 +37,7 @@ func simulated(t *testing.T, test func(*job), app ...string) {
 	for _, arch := range []wave.Arch{"gfx942", "gfx90a"} {
 		m, err := rig.New(arch, nil)
 		if errors.Is(err, sim.ErrUnavailable) {
-			t.Skip(err)
+			testenv.Missing(t, "a kernel on which the simulator runs: "+err.Error())
 		} else if err != nil {
 			t.Fatal(err)
 		}

@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
-	"gpudbg/internal/amd/live/control"
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/process"
 	"gpudbg/internal/debug/screen"
 	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
@@ -33,11 +33,11 @@ type Options struct {
 }
 
 // Main debugs on the standard streams until the user quits, and then leaves the process as Close does.
-func Main(ctx context.Context, name string, options Options) (err error) {
+func Main(ctx context.Context, name string, open process.Opener, options Options) (err error) {
 	ctx, restore := outliveSignals(ctx)
 	defer restore()
 	display, warnings := screen.Options{Steps: options.Shell.Steps}, io.Writer(os.Stderr)
-	debugging := control.Options{Symbols: options.Symbols, Warn: func(message string) { cli.Warn(warnings, message) }}
+	debugging := process.Options{Symbols: options.Symbols, Warn: func(message string) { cli.Warn(warnings, message) }}
 	if !options.Shell.Batch || terminal.IsTerminal(os.Stdin) {
 		// Standard input is for commands. A terminal would also stop a reader that is in a group of its own.
 		if debugging.Stdio[0], err = os.Open(os.DevNull); err != nil {
@@ -62,7 +62,7 @@ func Main(ctx context.Context, name string, options Options) (err error) {
 		defer output.Close()
 		debugging.Stdio[1], debugging.Stdio[2], warnings, display.ProgramOutput = output, output, output, &follower{file: output}
 	}
-	debugger, err := control.New(debugging)
+	debugger, err := open(debugging)
 	if err != nil {
 		return err
 	}

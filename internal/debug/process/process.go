@@ -5,6 +5,7 @@ package process
 import (
 	"context"
 	"errors"
+	"os"
 
 	"gpudbg/coredump"
 	"gpudbg/internal/debuginfo/eval"
@@ -77,3 +78,15 @@ type Destination struct {
 	// AnyFrame counts an arrival in the functions that the frame calls.
 	AnyFrame bool
 }
+
+// Options says where symbols are, and where a launched program reads and writes.
+type Options struct {
+	Symbols symbols.Options
+	// Stdio replaces the standard input, output and error where it is not nil.
+	Stdio [3]*os.File
+	// Warn is told of what went wrong without stopping the work.
+	Warn func(message string)
+}
+
+// Opener returns a vendor's debugger without a process. It fails where there is no driver to debug with.
+type Opener func(Options) (Debugger, error)

@@ -64,12 +64,12 @@ var oracleWorks = sync.OnceValue(func() error {
 })
 
 // Oracle returns the path of dbgapi-dump, which reads a dump with AMD's own
-// library. Its first run downloads that, so this alone may be skipped in CI.
+// library. Its first run downloads that.
 func Oracle(t testing.TB) string {
 	t.Helper()
 	path := Corpus(t, "..", "oracle", "dbgapi-dump")
 	if err := oracleWorks(); err != nil {
-		t.Skipf("needs AMD's library, which THE ORACLE COULD NOT DOWNLOAD OR RUN: %v", err)
+		Missing(t, "AMD's library, which the oracle could not download or run: "+err.Error())
 	}
 	return path
 }

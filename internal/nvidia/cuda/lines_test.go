@@ -46,10 +46,7 @@ func withoutCodeRelocations(t *testing.T, cubin []byte) []byte {
 
 // nvdisasm, unlike cuda-gdb, prints the whole inline chain of each instruction.
 func TestInlineChainsAgreeWithNvdisasm(t *testing.T) {
-	tool, err := exec.LookPath("nvdisasm")
-	if err != nil {
-		t.Skip("nvdisasm is not on PATH")
-	}
+	tool := testenv.Tool(t, "nvdisasm")
 	files, _ := filepath.Glob(testenv.Fixture("cuda", "*inline.core.zst"))
 	if os.Getenv("GPUDBG_LONG") != "" {
 		files, _ = filepath.Glob(testenv.Fixture("cuda", "*.core.zst"))

@@ -65,10 +65,7 @@ func TestShrunkDumpKeepsItsWarpsAndMap(t *testing.T) {
 
 func cudaGDB(t *testing.T, dump []byte, commands ...string) string {
 	t.Helper()
-	debugger, err := exec.LookPath("cuda-gdb")
-	if err != nil {
-		t.Skip("cuda-gdb is not on PATH")
-	}
+	debugger := testenv.Tool(t, "cuda-gdb")
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "core"), dump, 0o600); err != nil {
 		t.Fatal(err)

@@ -2,9 +2,9 @@ package sass
 
 import (
 	"encoding/binary"
-	"os/exec"
 	"testing"
 
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/wave"
 )
 
@@ -92,9 +92,7 @@ func TestDisassemble(t *testing.T) {
 		check(t, "LDG R2, [R2.64]", "@P0 BRA 0x1030", "MOV …", "EXIT")
 	})
 	t.Run("nvdisasm", func(t *testing.T) {
-		if _, err := exec.LookPath("nvdisasm"); err != nil {
-			t.Skip("nvdisasm is not on PATH")
-		}
+		testenv.Tool(t, "nvdisasm")
 		if err := Reword(t.Context(), 90, lines, code); err != nil {
 			t.Fatal(err)
 		}

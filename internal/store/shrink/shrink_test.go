@@ -228,6 +228,15 @@ func TestFormatVersion1OpensWhole(t *testing.T) {
 	}
 }
 
+// Nor is this one, which has version 1 of the .gpudbg section.
+func TestCUDASectionVersion1OpensWhole(t *testing.T) {
+	dump := testcore.Open(t, testenv.Fixture("dumps", "format-1-cuda.core.zst"))
+	v := diagnose.Explain(dump.Snapshot, symbols.New(dump.Snapshot, symbols.Options{}), diagnose.OptionsFor(dump.Origin))
+	if dump.Origin.Level != "mini" || v.Line != 15 || v.FaultAddress.Value != 0x6d4 || !slices.Equal(v.FaultingLanes, []int{13}) || len(v.Warnings) > 0 {
+		t.Errorf("got %s with warnings %q, from %+v", v.Summary, v.Warnings, dump.Origin)
+	}
+}
+
 func TestKernelsKeepTheirNamesWithoutTheListOfCodeObjects(t *testing.T) {
 	for _, name := range []string{"rocm/lds_barrier-gfx942", "rocm/oob_store-gfx1201"} {
 		c := testcore.Of(t, name)

@@ -23,18 +23,9 @@ import (
 	"gpudbg/wave"
 )
 
-// Options says where symbols are, and where a launched program reads and writes.
-type Options struct {
-	Symbols symbols.Options
-	// Stdio replaces the standard input, output and error where it is not nil.
-	Stdio [3]*os.File
-	// Warn is told of what went wrong without stopping the work.
-	Warn func(message string)
-}
-
 // Debugger keeps breakpoints from one process to the next. It belongs to one goroutine at a time.
 type Debugger struct {
-	options     Options
+	options     process.Options
 	device      *kfd.Device
 	precise     bool
 	breakpoints []*breakpoint
@@ -74,8 +65,8 @@ type space struct {
 	ranPrecisely bool
 }
 
-// New returns a debugger without a process. It fails where there is no driver to debug with.
-func New(options Options) (*Debugger, error) {
+// New is a [process.Opener].
+func New(options process.Options) (process.Debugger, error) {
 	device, err := kfd.Open()
 	if err != nil {
 		return nil, err

@@ -117,7 +117,7 @@ func TestLayoutsAreTheHeaders(t *testing.T) {
 		header = "/usr/include/linux/kfd_ioctl.h"
 	}
 	if text, _ := os.ReadFile(header); !strings.Contains(string(text), "AMDKFD_IOC_DBG_TRAP") {
-		t.Skipf("%s is older than Linux 6.5, so only the pinned values are checked: set KFD_IOCTL_H", header)
+		testenv.Missing(t, "kfd_ioctl.h of Linux 6.5 or later, in /usr/include or as $KFD_IOCTL_H")
 	}
 	// The header's one include is needed only for the types that every uapi header has.
 	dir := t.TempDir()

@@ -103,7 +103,7 @@ func TestUntrustedRecordsAreRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			record, path := stored(t)
 			if err := c.spoil(path); errors.Is(err, os.ErrPermission) {
-				t.Skip("only root can give a file away")
+				testenv.Missing(t, "root, to give a file away")
 			} else if err != nil {
 				t.Fatal(err)
 			}
