@@ -58,7 +58,7 @@ func (q *inquiry) blame(w *wave.Wave, lane int) {
 	}
 	q.setAgent(w.Queue.Agent)
 	d, sure := q.dispatchOf(w)
-	own := q.kernelOf(w)
+	own := unwind.Kernel(q.table, w)
 	q.setKernel(cmp.Or(own, q.table.KernelOf(d)))
 	v.Dispatch = &Dispatch{Queue: w.Queue.ID}
 	if q.dispatch = d; d == nil {
@@ -93,18 +93,6 @@ func (q *inquiry) setAgent(agent *wave.Agent) {
 	q.verdict.GPU = &GPU{ID: agent.ID, Name: Text(agent.Name), PCI: Text(agent.PCI)}
 }
 
-// kernelOf returns the kernel that a wave runs, or nil.
-func (q *inquiry) kernelOf(w *wave.Wave) *symbols.Kernel {
-	if kernel := q.table.KernelOf(w.Dispatch); kernel != nil {
-		return kernel
-	}
-	if kernel := q.table.KernelAt(w.SourcePC()); kernel != nil {
-		return kernel
-	}
-	frames := unwind.Stack(q.table, w, -1).Frames
-	return q.table.KernelAt(frames[len(frames)-1].SourcePC)
-}
-
 // inference is what dispatchOf found for a wave that does not record its dispatch.
 type inference struct {
 	dispatch *wave.Dispatch
@@ -122,7 +110,7 @@ func (q *inquiry) dispatchOf(w *wave.Wave) (d *wave.Dispatch, sure bool) {
 		return known.dispatch, known.sure
 	}
 	defer func() { q.inferred[w] = inference{d, sure} }()
-	kernel, object := q.kernelOf(w), q.table.ObjectAt(w.SourcePC())
+	kernel, object := unwind.Kernel(q.table, w), q.table.ObjectAt(w.SourcePC())
 	fits := func(entry wave.Address) bool {
 		if kernel != nil {
 			return entry == kernel.Start

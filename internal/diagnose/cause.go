@@ -131,7 +131,7 @@ func (s *standstill) dispatchWaves() (waves []*wave.Wave) {
 // placeBeside returns the place of an instruction in the loop's own function, and not in a helper that is inlined there.
 func (s *standstill) placeBeside(pc wave.Address) Place {
 	for _, inlined := range s.table.Places(pc) {
-		if place := placeOf(inlined); place.Function == s.loop.Function {
+		if place := PlaceOf(inlined); place.Function == s.loop.Function {
 			return place
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
@@ -12,7 +13,7 @@ import (
 func (q *inquiry) pollOf(found finding.Poll, c *crowd) Poll {
 	poll := Poll{Space: found.Space, Address: found.Address, Value: found.Value, Awaited: found.Awaited, Meaning: Text(found.Meaning)}
 	if poll.Space == wave.Local {
-		poll.Variable = Text(q.table.LocalVariableAt(q.kernelOf(found.Wave), c.PC, poll.Address, found.Size))
+		poll.Variable = Text(q.table.LocalVariableAt(unwind.Kernel(q.table, found.Wave), c.PC, poll.Address, found.Size))
 		return poll
 	}
 	if name, extent, ok := q.table.VariableAt(poll.Address); ok && poll.Address == extent.Start {

@@ -69,7 +69,7 @@ func framesOf(trace unwind.Trace) []Frame {
 	frames := make([]Frame, len(trace.Frames))
 	for i, f := range trace.Frames {
 		frames[i] = Frame{
-			Place: placeOf(f.Place), Column: Line(f.Column), PC: f.PC,
+			Place: PlaceOf(f.Place), Column: Line(f.Column), PC: f.PC,
 			Inlined: f.Inlined, Toolchain: f.Toolchain, FoundBy: Text(f.Method),
 		}
 		if f.Code != nil && f.PC >= f.Code.Start {
@@ -82,7 +82,8 @@ func framesOf(trace unwind.Trace) []Frame {
 // openCLBody starts the name that clang gives an OpenCL kernel's body, which a stub of the kernel's own name calls.
 const openCLBody = "__clang_ocl_kern_imp_"
 
-func placeOf(p symbols.Place) Place {
+// PlaceOf returns a place as JSON has it.
+func PlaceOf(p symbols.Place) Place {
 	return Place{Function: Text(strings.TrimPrefix(p.Function, openCLBody)), File: Text(p.File), Line: Line(p.Line)}
 }
 
@@ -101,11 +102,7 @@ func userPlace(frames []Frame) Place {
 
 // placeAt returns the user's place at pc, without following calls.
 func (q *inquiry) placeAt(pc wave.Address) Place {
-	chain := q.table.Places(pc)
-	if place, ok := symbols.UserPlace(chain); ok || len(chain) == 0 {
-		return placeOf(place)
-	}
-	return placeOf(chain[0])
+	return PlaceOf(symbols.ShownPlace(q.table.Places(pc)))
 }
 
 // position names pc in a sentence: by its line, or else by function and offset.

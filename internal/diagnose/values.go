@@ -39,10 +39,7 @@ func (l Line) MarshalJSON() ([]byte, error) {
 
 // Position returns "file:line" with the file's base name, or "" if there is no line.
 func (p Place) Position() string {
-	if p.Line == 0 || p.File == "" {
-		return ""
-	}
-	return symbols.FileName(string(p.File)) + ":" + strconv.Itoa(int(p.Line))
+	return symbols.Place{File: string(p.File), Line: int(p.Line)}.Position()
 }
 
 // Literal is a value as JSON text, so that a 64-bit number keeps all its
@@ -68,6 +65,3 @@ func (l *Literal) UnmarshalJSON(data []byte) error {
 func (l Literal) String() string { return strings.Trim(string(l), `"`) }
 
 func addressLiteral(a wave.Address) Literal { return Literal(`"` + a.String() + `"`) }
-
-// PlaceOf returns a place as JSON has it.
-func PlaceOf(p symbols.Place) Place { return placeOf(p) }
