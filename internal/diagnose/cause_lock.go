@@ -56,7 +56,7 @@ func (s *standstill) parkedLanes() *Cause {
 
 // leakedLock finds a lock that is taken, while every wave that could release it is still trying to take it.
 func (s *standstill) leakedLock() *Cause {
-	if !s.poll.Lock || len(s.loop.Polls) > 1 || s.dispatchWaves() == nil {
+	if !s.poll.Lock || !s.poll.Value.Known || len(s.loop.Polls) > 1 || s.dispatchWaves() == nil {
 		return nil
 	}
 	for _, w := range s.snapshot.Waves {

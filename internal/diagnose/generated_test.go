@@ -120,7 +120,7 @@ func (x *trial) judgeHang(v *diagnose.Verdict) {
 		check(j, "line of the cause", v.Cause.Line != 0, v.Cause.Line, x.causeLine)
 	}
 	if holder := x.writers[word{poll.Space, poll.Address, w.Workgroup}.key()]; x.kind == "lock within a wave" {
-		check(j, "holder", true, fmt.Sprint(w.ID, v.Cause.Lanes), fmt.Sprint(holder.wave.ID, []int{holder.lane}))
+		check(j, "holder", true, fmt.Sprint(w == holder.wave, v.Cause.Lanes), fmt.Sprint(true, []int{holder.lane}))
 	}
 	if counts := v.Cause.Workgroups; x.cause == diagnose.GridTooLarge {
 		check(j, "workgroups", true, *counts, diagnose.Residency{Launched: uint64(x.groups), Resident: uint64(x.started), NeverStarted: wave.Known(uint64(x.groups) - uint64(x.started))})

@@ -153,13 +153,12 @@ func buffer[T int32 | int64](r *rig, values ...T) uint64 {
 	return uint64(r.process.add(bufferBase+bufferApart*wave.Address(len(r.process.blocks)), data, wave.DeviceMemory).Start)
 }
 
-// litter gives a new wave what the last one left in its registers. The first
-// four are spared, as they may hold a descriptor that is only partly given.
+// litter gives a new wave what the last one left in its registers.
 func (r *rig) litter(state *interp.Wave) {
 	var regs isa.RegSet
-	regs.Add(isa.S0+4, int(isa.FlatScratchLo)-4)
+	regs.Add(isa.S0, int(isa.FlatScratchLo))
 	regs.Add(isa.V0, 64)
-	regs.Add(isa.A0, 32)
+	regs.Add(isa.A0, 64)
 	for reg := range regs.All() {
 		for lane := range state.Target.Lanes() {
 			if _, quality := state.Get(reg, lane); quality == interp.Unknown {
@@ -301,7 +300,7 @@ func (w *rigWave) Registers() (*wave.Registers, error) {
 		}
 		return file
 	}
-	registers.Vector, registers.Accumulation = vectors(isa.V0, 64), vectors(isa.A0, 32)
+	registers.Vector, registers.Accumulation = vectors(isa.V0, 64), vectors(isa.A0, 64)
 	return registers, nil
 }
 

@@ -106,6 +106,8 @@ func (r *rig) start(t testing.TB) *rigGroup {
 		Workgroup: wave.Known(position), ScratchBase: wave.Known(bufferBase), ScratchOffset: wave.Known[uint32](0),
 		LocalBase: wave.Known(agent.LocalAperture.Start), PrivateBase: wave.Known(agent.PrivateAperture.Start),
 	}
+	const swizzled, addsLaneID = 1 << 31, 1 << 23
+	launch.ScratchResource = wave.Known([4]uint32{0, uint32(bufferBase>>32) | swizzled, 1<<32 - 1, addsLaneID})
 	copy(launch.Descriptor[:], r.process.find(codeBase).data[d.KernelDescriptor-codeBase:])
 	const localSize = 2048
 	g, local := &rigGroup{Workgroup: &wave.Workgroup{Position: wave.Known(position), LocalSize: localSize}}, make([]byte, localSize)

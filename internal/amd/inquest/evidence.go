@@ -158,13 +158,10 @@ func (e *examination) weighLanes() {
 		e.Doubt(finding.Guess, "The exec mask has changed since the access, so some of these lanes may have taken no part in it.")
 	case e.reader.MemoryAt(e.Wave, addr) == wave.ReservedMemory && g.Invalid == 0:
 		const reserved = "The argument points into reserved address space, where a freed buffer looks like a live one from hipMemMap."
-		switch {
-		case e.straddlesBuffer():
+		if e.straddlesBuffer() {
 			e.Doubt(finding.Likely, reserved+" If it is live, it may end between the lanes, so which of them faulted is not known.")
-		case g.Within(g.Culprits(), finding.PageSize):
+		} else {
 			e.Doubt(finding.Likely, reserved)
-		default:
-			e.Doubt(finding.Likely, reserved+" If it is live, only the later lanes faulted.")
 		}
 	case g.Decided() && g.Vacant != 0 && (g.Vacant != g.Invalid || !g.Within(g.Vacant, finding.PageSize)):
 		e.Doubt(finding.Likely, "The lanes reach several pages. Reserved address space may be mapped for the GPU alone, so not all of them need have faulted.")

@@ -140,16 +140,14 @@ func (e *examination) setCulprits(guilty *replay.Suspect) {
 	}
 }
 
-// straddlesBuffer reports whether the lanes are in memory that may be a live buffer's, and
-// on both sides of a place where such a buffer usually ends.
+// straddlesBuffer reports whether the lanes are in memory that may be a live buffer's, and in several pages, between which it may end.
 func (e *examination) straddlesBuffer() bool {
-	const usualGranule = 2 << 20
 	g := e.Guilty
 	if g == nil || g.Culprits() != g.Plausible {
 		return false
 	}
 	_, addr, _ := g.First()
-	return e.reader.MemoryAt(e.Wave, addr) == wave.ReservedMemory && !g.Within(g.Plausible, usualGranule)
+	return e.reader.MemoryAt(e.Wave, addr) == wave.ReservedMemory && !g.Within(g.Plausible, finding.PageSize)
 }
 
 // narrowDown gives what is known of an access whose addresses are lost.

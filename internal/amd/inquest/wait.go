@@ -62,7 +62,7 @@ func (r *reader) Wait(waves []*wave.Wave, at finding.Spot, hung bool) finding.Wa
 	if loop == nil {
 		return finding.Wait{PC: pc}
 	}
-	return finding.Wait{State: finding.Spinning, PC: loop.PC, Loop: loop.Own, Endless: loop.Poll == nil, Polls: polls}
+	return finding.Wait{State: finding.Spinning, PC: loop.PC, Loop: program.Steering(loop), Endless: loop.Poll == nil, Polls: polls}
 }
 
 // knownLoop returns a spin that was found before and that a wave is in, or nil.

@@ -23,6 +23,7 @@ func (p *Program) released(subject *Subject, loop *Loop, values perLane, see fun
 	}
 	var polling wave.LaneMask
 	polls, strayed := 0, 0
+	r.careless = true
 	r.allow = func(a *interp.Access) bool {
 		// A wave that was saved inside a callee does not know its call yet.
 		if at := r.siteOf(p.at(a.PC)); at.op == poll.site.op && (at.call == nil || at == poll.site) && a.Lanes&poll.Lanes != 0 {
@@ -106,7 +107,7 @@ func (p *Program) Ahead(subject *Subject, loop *Loop) finding.Ahead {
 	var pending wave.LaneMask
 	var write wave.Address
 	see := func(r *onward, a *interp.Access) {
-		for l := range (a.Lanes &^ touched).All() {
+		for l := range (a.Lanes &^ touched &^ a.UnknownAddress).All() {
 			if i := slices.Index(poll.addresses[:], a.Address[l]); i >= 0 && poll.Lanes.Has(i) && a.Space(l) == poll.Space {
 				// Only a lane's first touch counts: one that takes the lock first does not hold it now.
 				if touched |= 1 << l; a.Kind != wave.Read {
@@ -145,6 +146,7 @@ func (p *Program) WouldWrite(subject *Subject, space wave.Space, word wave.Range
 		return ahead
 	}
 	writes := false
+	r.careless = true
 	r.allow = func(a *interp.Access) bool {
 		writes = a.Kind != wave.Read && lanesAt(a, space, word) != 0
 		return true

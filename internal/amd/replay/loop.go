@@ -3,6 +3,7 @@ package replay
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"gpudbg/internal/amd/interp"
 	"gpudbg/internal/amd/isa"
@@ -31,6 +32,14 @@ type visit struct{ step, depth int }
 func (p *Program) Holds(l *Loop, pc wave.Address) bool {
 	_, ok := l.all[p.at(pc)]
 	return ok
+}
+
+// Steering lists the instructions that tell a loop's line. In a spin those are its tests, as others may bear a caller's line.
+func (p *Program) Steering(l *Loop) []wave.Address {
+	return slices.DeleteFunc(slices.Clone(l.Own), func(pc wave.Address) bool {
+		o := p.at(pc)
+		return l.Poll != nil && o.Flow != isa.Branch && !strings.Contains(o.Name, "_cmp")
+	})
 }
 
 // loopSince makes a loop of the instructions that ran from some step on.

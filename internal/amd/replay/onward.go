@@ -24,6 +24,8 @@ type onward struct {
 	written map[wave.Space]*overlay
 	// changed is set by a store of anything but what the wave stored there before.
 	changed bool
+	// careless lets it pass a store to an unknown address.
+	careless bool
 	// allow, if set, sees each access that leaves the lane's stack. substitute may replace what a lane loads from there.
 	allow      func(*interp.Access) bool
 	substitute func(lane int, p []byte, quality interp.Quality) interp.Quality
@@ -76,7 +78,7 @@ func (r *onward) siteOf(o *op) site { return site{o, r.calls[r.depth-1]} }
 // Allow implements [interp.Memory]. A wave that keeps reaching new data is at work, and that data is the user's.
 func (r *onward) Allow(_ *interp.Wave, a *interp.Access) bool {
 	const mostLines = 64
-	return a.UnknownAddress == 0 && len(r.image.global.lines) <= mostLines && (r.allow == nil || r.allow(a))
+	return (a.UnknownAddress == 0 || r.careless && a.Kind == wave.Write) && len(r.image.global.lines) <= mostLines && (r.allow == nil || r.allow(a))
 }
 
 func (r *onward) place(space wave.Space, lane int, addr wave.Address) (*overlay, wave.Address) {

@@ -78,21 +78,21 @@ func (s *search) wraps(a *arrival) (found []finding.Wrap) {
 	}
 	lane, _, _ := a.guilty.First()
 	var events []event
-	spills := 0
+	stacked := 0
 	s.settled = true
 	s.execute(a.variation, func(r *run) bool {
 		o := s.program.at(r.state.PC)
 		if o == nil || r.steps+1 >= a.guilty.step {
 			return true
 		}
-		if o.Access != nil && (strings.HasPrefix(o.Name, "scratch_") || strings.HasPrefix(o.Name, "buffer_")) {
-			spills++
+		if o.Access != nil && !o.Access.IsScalar() && !strings.HasPrefix(o.Name, "global_") {
+			stacked++
 		}
 		if active, _ := r.state.Exec(); o.shape != 0 && (active.Has(lane) || o.Format.IsScalar()) {
 			// Of an instruction in a loop, the last overflow is the one that the address has in it.
 			if wrap, ok := r.arithmetic(o, lane); ok && wrap.MayHaveWrapped() {
 				// Unoptimised code keeps everything on the stack.
-				wrap.Optimised = spills < r.steps/20+4
+				wrap.Optimised = stacked < r.steps/20+4
 				events = append(slices.DeleteFunc(events, func(e event) bool { return e.op == o }), event{wrap, r.steps + 1, o})
 			}
 		}
