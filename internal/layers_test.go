@@ -17,6 +17,8 @@ var layers = []string{
 	"coredump",
 	"store/shrink/format amd/amdshrink nvidia/cudashrink",
 	"vendors",
+	"job/answer",
+	"job/flight job/producer",
 	"debuginfo/unwind debuginfo/eval job/gpulog job/rank",
 	"diagnose debug/wavelist",
 	"store/shrink store/output store/extract store/collect",

@@ -1,21 +1,25 @@
 package main
 
 import (
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"gpudbg/internal/base/cli"
+	"gpudbg/internal/job/answer"
 	"gpudbg/internal/job/gpulog"
+	"gpudbg/internal/job/triage"
 )
 
 func logCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "log FILE",
-		Short: "Find the GPU faults in a log, and say what they mean",
-		Long: `Log reads a job's output or the kernel's log, and puts what the runtimes, the
-debug agent and the drivers said about GPU faults into plain words.
+		Short: "Say what a log shows: the first cause, the rank, and what to do",
+		Long: `Log reads a job's output or the kernel's log, and opens with its verdict: what
+failed first, on which rank, and what to do. Then it puts what the runtimes,
+drivers, frameworks and tools said into plain words.
 
 FILE may be compressed or in an archive, and - is standard input. For many
 logs, use triage.`,
@@ -39,15 +43,35 @@ logs, use triage.`,
 				return err
 			}
 			cli.Warn(cmd.ErrOrStderr(), log.Warnings...)
+			name := args[0]
+			if name == "-" {
+				name = "stdin"
+			}
+			report := triage.OfLog(log, name)
 			if !asJSON {
-				return gpulog.WriteText(cmd.OutOrStdout(), log)
+				return writeLog(cmd.OutOrStdout(), log, report)
 			}
 			return cli.WriteJSON(cmd.OutOrStdout(), struct {
-				Schema int `json:"schema"`
+				Schema       int             `json:"schema"`
+				CulpritRanks []int           `json:"culprit_ranks"`
+				Action       answer.Action   `json:"action"`
+				Verdict      *triage.Verdict `json:"verdict"`
 				*gpulog.Log
-			}{cli.Schema, log})
+			}{cli.Schema, report.CulpritRanks, report.Action, report.Verdict, log})
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
+}
+
+func writeLog(w io.Writer, log *gpulog.Log, report *triage.Report) error {
+	if report.Verdict != nil {
+		if err := triage.WriteVerdict(w, report); err != nil {
+			return err
+		}
+		if _, err := io.WriteString(w, "\n"); err != nil {
+			return err
+		}
+	}
+	return gpulog.WriteText(w, log)
 }

@@ -32,12 +32,11 @@ func triageCommand() *cobra.Command {
 	var f triageFlags
 	cmd := &cobra.Command{
 		Use:   "triage [flags] PATH...",
-		Short: "Sort a job's dumps and logs by bug, and say what failed first",
-		Long: `Triage reads every dump and log under the paths, puts the failures that are the
-same bug into one bucket, and points out the rank that failed while the rest
-waited, the earliest fault, and any GPU that fails in unrelated ways. A file
-that cannot be read is listed with its reason and does not stop the run. A path
-may be a tar or zip archive.
+		Short: "Give one verdict on a job's dumps, logs and flight records",
+		Long: `Triage reads every dump, log and PyTorch flight record under the paths, and says
+what started it, on which rank, and what to do. Then it lists the failures, with
+those that are the same bug in one bucket, and any GPU that fails in unrelated
+ways. A file that cannot be read is listed with its reason and stops nothing.
 
 Under srun each task reads its share and writes a part; --merge then joins the
 parts into the same report that one run would give.`,

@@ -146,7 +146,7 @@ func (cubin) localVariable(f *Function, _ *Kernel, statics []Variable, offset ui
 // cubin has no variables, but it has its PTX, and a line table that leads there.
 func (t *Table) namedInPTX(pc wave.Address) string {
 	o, f := t.ObjectAt(pc), t.FunctionAt(pc)
-	if o == nil || f == nil || f.contents.debug() == nil {
+	if o == nil || f == nil || o.debug() == nil || f.contents.debug() == nil {
 		return ""
 	}
 	d, file := f.contents.debug(), f.contents.file

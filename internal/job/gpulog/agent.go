@@ -40,7 +40,7 @@ type listing struct {
 	Site
 }
 
-var agentAnchors = []string{": pc=0x", "sassembly for function", "avefront(s) found"}
+var agentAnchors = []string{"(stopped, reason: ", "kernel_code_entry=0x", "End of disassembly", ": pc=0x", "sassembly for function", "avefront(s) found"}
 
 var (
 	waveLine       = &pattern{source: `wave_\d+: pc=(0x[0-9a-f]+)(.*)`}
@@ -70,6 +70,8 @@ func (s *scanner) readWave(l line, from *stream) bool {
 		s.stream(l).listing = listing{open: true, Site: Site{Function: keep(m[1])}}
 		s.attend(listingLines)
 	} else {
+		// A wave that is running has no anchor of its own, and may follow the end of a listing.
+		s.attend(blockGap)
 		return false
 	}
 	return true

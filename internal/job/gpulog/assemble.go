@@ -41,6 +41,7 @@ const (
 	partAssertionKernel
 	partTimeout
 	partStuck
+	partRule
 
 	dispatchParts = partKernel | partQueue | partGrid | partSegments | partObjects | partIndexes
 	// openingParts come before closingParts, so after those they begin another message.
@@ -89,13 +90,13 @@ type wrappedLine struct {
 }
 
 // readMessage tries every form, as writers that share a file can share a line too.
-func (s *scanner) readMessage(l line) (found bool) {
+func (s *scanner) readMessage(l line) (found *Message) {
 	for _, form := range messageForms() {
 		if form.anchors != nil && !containsAny(l.text, form.anchors) {
 			continue
 		}
 		for _, text := range splitRepeats(l.text, form) {
-			found = s.readForm(form, line{l.Origin, text}) || found
+			found = cmp.Or(s.readForm(form, line{l.Origin, text, l.raw}), found)
 		}
 	}
 	return found
@@ -119,12 +120,12 @@ func splitRepeats(text string, form *messageForm) []string {
 	}
 }
 
-func (s *scanner) readForm(form *messageForm, l line) bool {
+func (s *scanner) readForm(form *messageForm, l line) *Message {
 	match := form.pattern.find(l.text)
 	if match == nil || form.unless != nil && form.unless.find(l.text) != nil {
-		return false
+		return nil
 	}
-	piece := &Message{Origin: l.Origin, parts: form.part, lastLine: l.Line}
+	piece := &Message{Origin: l.Origin, Count: 1, parts: form.part, lastLine: l.Line}
 	readHIPPrefix(l.text, &piece.Origin)
 	whole := form.read(match, piece)
 	from, plain := s.stream(l), piece.Origin
@@ -138,9 +139,9 @@ func (s *scanner) readForm(form *messageForm, l line) bool {
 		}
 		message.absorb(piece)
 	case rethrown:
-		return true
+		return piece
 	case form.needs != 0:
-		return false
+		return nil
 	default:
 		message = piece
 		s.start(message, from)
@@ -151,17 +152,19 @@ func (s *scanner) readForm(form *messageForm, l line) bool {
 		s.attend(maxWraps)
 	}
 	s.attend(form.follows)
-	return true
+	return message
 }
 
 // start lists a new message, and keeps it open for its further lines.
 func (s *scanner) start(message *Message, from *stream) {
 	from.recent = append(from.recent[max(len(from.recent)-recentMessages+1, 0):], message)
-	if s.admit(len(s.log.Runtime), message.kind()) {
-		s.log.Runtime = append(s.log.Runtime, message)
-		if task, ok := message.task.Get(); ok {
-			s.hostless[task] = append(s.hostless[task], message)
+	switch {
+	case !message.isNotice():
+		if s.admit(len(s.log.Runtime), message.kind()) {
+			s.log.Runtime = append(s.log.Runtime, message)
 		}
+	case s.admit(len(s.log.Notices)/noticesPerItem, message.kind()):
+		s.log.Notices = append(s.log.Notices, message)
 	}
 }
 
@@ -184,7 +187,7 @@ func (s *scanner) noteThrown(piece *Message, l line) (repeat bool) {
 	id := thrownID{writer: l.streamID(), fault: piece.Fault, collective: piece.Collective, sequence: piece.Sequence}
 	byAnyone := thrownID{fault: piece.Fault, anyone: true}
 	// vLLM's engine quotes its worker's error.
-	if s.thrown[byAnyone] && strings.Contains(l.text, "Worker failed with error") {
+	if s.thrown[byAnyone] && strings.Contains(l.text, engineQuote) {
 		return true
 	}
 	id.writer.rank = l.task
@@ -237,14 +240,19 @@ func (s *scanner) ownerOf(piece *Message, form *messageForm, from *stream) *Mess
 func (m *Message) accepts(piece *Message) bool {
 	switch {
 	case m.parts&piece.parts&^repeatingParts != 0,
+		// Only an API's error repeats what a rule has read.
+		m.parts&partRule != 0 && (piece.parts != partAPIError || m.isNotice()),
 		piece.parts&openingParts != 0 && m.parts&closingParts != 0,
 		(m.parts|piece.parts)&partStuck != 0,
-		(piece.Fault == CollectiveTimeout) != (m.Fault == CollectiveTimeout),
+		(piece.Fault == CollectiveTimeout) != (m.Fault == CollectiveTimeout), differ(m.Sequence, piece.Sequence),
 		differ(m.Address, piece.Address), differ(m.Queue, piece.Queue), differ(m.Node, piece.Node),
 		differ(m.PID, piece.PID), differ(m.Rank, piece.Rank), differ(m.LocalRank, piece.LocalRank):
 		return false
 	case m.Assertion != nil && piece.Assertion != nil && piece.parts == partAssertion:
 		return m.Assertion.File == piece.Assertion.File && m.Assertion.Line == piece.Assertion.Line
+	case piece.parts == partAPIError && m.Producer == "Julia":
+		// Its kernels end with a trap, which the driver calls by several names.
+		return true
 	case piece.parts == partAPIError && m.Fault == wave.ApertureViolation:
 		// HIP has one error for both kinds of bad address.
 		return piece.Fault == wave.MemoryViolation || !isSpecific(piece.Fault)

@@ -17,16 +17,21 @@ const (
 var apiErrors = []struct {
 	fault   wave.Fault
 	anchors []string
+	// words say more than the fault does.
+	words string
 }{
-	{wave.MemoryViolation, []string{"llegal memory access was encountered", "_ILLEGAL_ADDRESS", "rIllegalAddress", "llegal address during kernel execution",
-		"ted on global/shared address space"}},
-	{wave.Abort, []string{"-side assert triggered", "CUDA_ERROR_ASSERT", "cudaErrorAssert", "hipErrorAssert"}},
-	{wave.MisalignedAddress, []string{"isaligned address", "_MISALIGNED_ADDRESS", "rMisalignedAddress"}},
-	{wave.IllegalInstruction, []string{"llegal instruction was encountered", "rIllegalInstruction", "DA_ERROR_ILLEGAL_INS"}},
-	{wave.StackOverflow, []string{"ware stack error"}},
-	{wave.HardwareError, []string{" ECC error encountered", "NVLink error detected", "ECC_UNCORRECTABLE", "rECCUncorrectable", "rECCNotCorrectable", "NVLINK_UNCORRECTABLE"}},
-	{Hang, []string{"unch timed out and was terminated", "_LAUNCH_TIMEOUT"}},
-	{wave.UnknownFault, []string{"fied launch failure", "rLaunchFailure", "_LAUNCH_FAILED", "ccess of peer GPU memory", "nvalid program counter"}},
+	{wave.MemoryViolation, []string{"llegal memory access was encountered", "_ILLEGAL_ADDRESS", "rIllegalAddress", "llegal memory access (", "llegal address during kernel execution",
+		"ted on global/shared address space"}, ""},
+	{wave.Abort, []string{"-side assert triggered", "CUDA_ERROR_ASSERT", "cudaErrorAssert", "hipErrorAssert"}, "device-side assert"},
+	{wave.MisalignedAddress, []string{"isaligned address", "_MISALIGNED_ADDRESS", "rMisalignedAddress"}, ""},
+	{wave.IllegalInstruction, []string{"llegal instruction was encountered", "rIllegalInstruction", "DA_ERROR_ILLEGAL_INS"}, ""},
+	{wave.StackOverflow, []string{"ware stack error", "_HARDWARE_STACK_ERROR"}, ""},
+	{wave.HardwareError, []string{" ECC error encountered", "ECC_UNCORRECTABLE", "rECCUncorrectable", "rECCNotCorrectable"}, "uncorrectable ECC error"},
+	{wave.HardwareError, []string{"NVLink error detected", "NVLINK_UNCORRECTABLE", "NvlinkUncorrectable"}, "uncorrectable NVLink error"},
+	{Hang, []string{"unch timed out and was terminated", "_LAUNCH_TIMEOUT"}, ""},
+	{wave.UnknownFault, []string{"fied launch failure", "rLaunchFailure", "_LAUNCH_FAILED", "Launch failed (often"}, "unspecified launch failure"},
+	{wave.UnknownFault, []string{"ccess of peer GPU memory", "cudaErrorContained", "CUDA_ERROR_CONTAINED"}, "bad access to a peer GPU's memory over NVLink, or a hardware error"},
+	{wave.UnknownFault, []string{"nvalid program counter"}, "invalid program counter"},
 }
 
 // cudaExceptions maps the ends of the debugger's exception names.
@@ -51,14 +56,14 @@ func cudaForms() []*messageForm {
 			read: func(match []string, m *Message) bool { set(match, m); return true }}
 	}
 	forms := []*messageForm{
-		{part: partAssertion, anchors: []string{"], thread: ["}, read: readCUDAAssertion,
+		{part: partAssertion, anchors: []string{"] Assertion `", "]: Assertion ", "] Assertion failed"}, read: readCUDAAssertion,
 			pattern: &pattern{source: assertionPlace + cudaThread + ":? Assertion (?:`(.*)` failed|failed: `(.*)`)"}},
 		detail(partException, 0, "UDBG_EXCEPTION_", `exception of type (CUDBG_EXCEPTION_\w+)`, readCUDAException),
 		detail(partDevice, partException, "dump:   - Device", `- Device: (\d+)`,
 			func(match []string, m *Message) { m.GPUIndex = decimal(match[1]) }),
-		detail(partPC, partException, "dump:   - PC", `- PC (0x[0-9a-f]+)`,
+		detail(partPC, partException, "coredump:   - PC", `- PC (0x[0-9a-f]+)`,
 			func(match []string, m *Message) { m.PC = address(match[1]) }),
-		detail(partFrame, partException, "dump:   #", `#\d+\s+0x[0-9a-f]+\s+(\S+)`,
+		detail(partFrame, partException, "coredump:   #", `#\d+\s+0x[0-9a-f]+\s+(\S+)`,
 			func(match []string, m *Message) { m.Kernel = keep(match[1]) }),
 		detail(partAssertionText, partAPIError, "U assertion failure message", `failure message = (.+)`,
 			func(match []string, m *Message) { m.Assertion = &Assertion{Expression: keep(match[1]), Reports: 1} }),
@@ -71,13 +76,15 @@ func cudaForms() []*messageForm {
 		detail(partStuck, 0, "atchdog got stuck for", `watchdog got stuck for \d+ seconds`,
 			func(_ []string, m *Message) { m.Fault = wave.UnknownFault }),
 		detail(partTimeout, 0, "ught collective operation timeout",
-			`(?:\[PG (?:ID )?(\d+) .*?)?(?:\[Rank (\d+)\] )?Watchdog caught collective operation timeout: WorkNCCL\((?:SeqNum=(\d+), )?OpType=(\w+)`,
+			`(?:\[PG (?:ID )?(\d+) .*?)?(?:\[Rank (\d+)\] )?Watchdog caught collective operation timeout: WorkNCCL\((?:SeqNum=(\d+), )?OpType=(\w+)(?:, NumelIn=(\d+))?`,
 			func(match []string, m *Message) {
 				m.Fault, m.Sequence, m.Collective = CollectiveTimeout, decimal(match[3]), keep(match[4])
+				m.Elements = decimal(match[5])
 				// This rank counts within one process group; the prefix has the job's.
 				if match[1] == "" || match[1] == "0" {
 					fill(&m.Rank, decimal(match[2]))
 				}
+				m.InGroup = m.InGroup || differ(m.Rank, decimal(match[2]))
 			}),
 	}
 	// Prose and source code have these words too, so the line must name a GPU library and say that something failed.
@@ -85,7 +92,7 @@ func cudaForms() []*messageForm {
 	report := &pattern{source: library + ".*" + failed + "|" + failed + ".*" + library}
 	for _, known := range apiErrors {
 		forms = append(forms, &messageForm{part: partAPIError, anchors: known.anchors, pattern: report,
-			read: func(_ []string, m *Message) bool { m.Fault = known.fault; return true }})
+			read: func(_ []string, m *Message) bool { m.Fault, m.words = known.fault, known.words; return true }})
 	}
 	return forms
 }

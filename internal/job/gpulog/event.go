@@ -1,10 +1,14 @@
 package gpulog
 
 import (
+	"cmp"
 	"math"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"gpudbg/internal/job/answer"
 	"gpudbg/wave"
 )
 
@@ -20,6 +24,14 @@ const (
 	Reset EventKind = "gpu_reset"
 	// RingTimeout names the process whose work was late, which need not be the one that stopped the GPU.
 	RingTimeout EventKind = "ring_timeout"
+	// SXid is the kind of all numbered errors of NVIDIA's switches.
+	SXid EventKind = "sxid"
+	// ShaderError is an interrupt that a wave raised.
+	ShaderError EventKind = "shader_error"
+	// DeviceLost is a GPU that has left the bus.
+	DeviceLost EventKind = "device_lost"
+	// Recovered is a reset that succeeded.
+	Recovered EventKind = "reset_succeeded"
 )
 
 // Blame says whose problem an event usually is.
@@ -41,101 +53,139 @@ type Event struct {
 	Blame   Blame     `json:"blame"`
 	// Fault is the kind of GPU error that the event reports, or UnknownFault.
 	Fault wave.Fault `json:"fault"`
+	// Action is what the event calls for. A later reboot or reset in the log leaves only the job to restart.
+	Action answer.Action `json:"action"`
 	Origin
 	Device  Text                        `json:"device"`
 	Xid     wave.Optional[int]          `json:"xid"`
 	Process Text                        `json:"process"`
 	Address wave.Optional[wave.Address] `json:"address"`
 	Access  Text                        `json:"access"`
-	Count   int                         `json:"count"`
+	// Unit is the ring, link or block of the device.
+	Unit  Text `json:"unit"`
+	Count int  `json:"count"`
 	// Text is the first of its lines.
 	Text Text `json:"text"`
 
 	// hasCause is true if the line itself puts the event down to an earlier error.
 	hasCause bool
+	// recovered is true if the line says that the device is well again.
+	recovered bool
+	// mended is true once a later line has said so.
+	mended bool
 }
 
 // EndedWork reports whether an aftermath shows that work was lost, even if the log lacks the error before it.
-func (e *Event) EndedWork() bool { return e.Kind == Reset || e.hasCause }
+func (e *Event) EndedWork() bool { return e.Action != "" || e.hasCause }
 
 type eventID struct {
 	deviceID
 	kind     EventKind
 	xid, pid wave.Optional[int]
 	address  wave.Optional[wave.Address]
+	// variant tells apart what one kind or number can stand for.
+	variant string
 }
 
 type eventForm struct {
-	kind    EventKind
-	blame   Blame
-	meaning string
+	Event
 	pattern *pattern
 	anchors []string
+	// refine, if set, reads the rest of the line.
+	refine func(match []string, text string, e *Event)
 }
 
-var eventForms = sync.OnceValue(func() []eventForm {
-	form := func(kind EventKind, blame Blame, meaning, source string, anchors ...string) eventForm {
-		return eventForm{kind, blame, meaning, &pattern{source: source}, anchors}
+func event(kind EventKind, blame Blame, action answer.Action, meaning, source string, anchors ...string) eventForm {
+	return eventForm{Event: Event{Kind: kind, Blame: blame, Action: action, Meaning: meaning}, pattern: &pattern{source: source}, anchors: anchors}
+}
+
+func (f eventForm) refined(refine func(match []string, text string, e *Event)) eventForm {
+	f.refine = refine
+	return f
+}
+
+var eventForms = sync.OnceValue(func() []eventForm { return slices.Concat(nvidiaEvents(), amdgpuEvents()) })
+
+// EventAction returns what an event calls for, when only its kind and number are known.
+func EventAction(kind EventKind, xid int) answer.Action {
+	for _, known := range xids {
+		if kind == Xid && slices.Contains(known.numbers, xid) {
+			return known.action
+		}
 	}
-	return []eventForm{
-		form(Xid, BlameUnknown, "", `NVRM: Xid \((?:PCI:)?([0-9a-fA-F:.]+)[^)]*\): (\d+),(.*)`, "NVRM: Xid"),
-		form("mes_timeout", BlameUnknown, "The GPU's scheduler firmware (MES) stopped answering the driver.",
-			`MES(?:\(\d+\))? failed to respon`, "o respond to msg", "o response msg"),
-		form("illegal_opcode", BlameUnknown, "The command processor met a packet that it does not know.",
-			`Illegal opcode in command stream`, "opcode in command stream"),
-		form("illegal_register", BlameUnknown, "A command packet touched a register that it may not.",
-			`Illegal register access in command stream`, "llegal register access"),
-		form(RingTimeout, BlameUnknown, "Work on one of the driver's own rings did not finish in time.",
-			`ring \S+ timeout, (?:signaled|last signaled|but soft)`, " signaled seq=", "but soft recovered"),
-		form("preemption_timeout", BlameUnknown, "A compute queue could not be stopped: a wave is stuck, or the GPU is.",
-			`qcm fence wait loop timeout|[Qq]ueue preemption (?:failed|time ?out)`, "qcm fence wait", "ueue preemption "),
-		form("evict_failed", BlameAftermath, "The driver could not take a process's queues off the GPU.",
-			`Failed to evict (?:process )?queue`, "o evict process queues", "o evict queue"),
-		form("shader_error", BlameUnknown, "A wave raised an error interrupt: a bad address or instruction, or more rarely corrupt data.",
-			`sq_intr: error`, "sq_intr: error"),
-		form(Reset, BlameAftermath, "The driver reset the GPU, which ends every process that uses it.",
-			`GPU reset begin`, "PU reset begin"),
-		form(ResetFailed, BlameUnknown, "The GPU did not come back from a reset.",
-			`GPU reset\(\d+\) failed|GPU Recovery Failed|ASIC reset failed`, "PU reset(", "PU Recovery Failed", "ASIC reset failed"),
-		form("vram_lost", BlameAftermath, "The reset wiped the GPU's memory.", `VRAM is lost due to GPU reset`, "VRAM is lost"),
-		form("uncorrectable_error", BlameHardware, "The GPU found a hardware error that it could not correct.",
-			`(?:\b[1-9]\d* (?:new )?uncorrectable hardware errors|uncorrectable hardware error ?\(|[Uu]ncorrectable error detected in UMC)`,
-			"ncorrectable hardware error", "ncorrectable error detected in "),
-		form("poison_consumed", BlameHardware, "The GPU read memory that an uncorrectable error had spoilt.",
-			`[Pp]oison is consumed|RAS poison consumption`, "oison is consumed", "oison consumption"),
-		form("device_lost", BlameHardware, "The GPU no longer answers on the PCIe bus.",
-			`amdgpu.*device lost from bus|NVRM: GPU .*fallen off the bus`, "lost from bus", "llen off the bus"),
-		form("iommu_fault", BlameUnknown, "The host's IOMMU refused an access by the GPU: look at the iommu=pt and ACS settings.",
-			`amdgpu .*IO_PAGE_FAULT`, "IO_PAGE_FAULT"),
+	for _, form := range eventForms() {
+		if form.Kind == kind {
+			return form.Action
+		}
 	}
-})
+	return ""
+}
+
+// bootAnchors are in the kernel's first line, and in the journal's mark between two boots.
+var bootAnchors = []string{"Linux version ", "-- Reboot --", "-- Boot "}
+
+var bootLine = &pattern{source: `^(?:Linux version \d.* \(|-- Reboot --|-- Boot \w{32} --)`}
 
 func (s *scanner) readEvent(l line) bool {
-	for _, form := range eventForms() {
+	if containsAny(l.text, bootAnchors) && bootLine.find(l.text) != nil {
+		s.mend(l.Origin, func(*Event) bool { return true })
+		return true
+	}
+	if strings.Contains(l.text, nvidiaDeviceAnchor) {
+		s.namedDevice = line{Origin: l.Origin, text: nvidiaDevice.group(l.text)}
+	}
+	for i := range eventForms() {
+		form := &eventForms()[i]
 		if !containsAny(l.text, form.anchors) {
 			continue
 		}
-		match := form.pattern.find(l.text)
-		if match == nil {
-			continue
+		if match := form.pattern.find(l.text); match != nil {
+			s.startEvent(form, match, l)
+			return true
 		}
-		event := &Event{Kind: form.kind, Meaning: form.meaning, Blame: form.blame, Fault: wave.UnknownFault,
-			Origin: l.Origin, Device: keep(pciAddress.group(l.text)), Count: 1, Text: keep(l.text)}
-		if form.kind == Xid {
-			readXid(match, event)
-		}
-		if event.Blame == BlameHardware {
-			event.Fault = wave.HardwareError
-		}
-		if form.kind == RingTimeout {
-			s.timeout = event
-			s.attend(1)
-		} else {
-			s.addEvent(event)
-		}
-		return true
 	}
 	return false
+}
+
+func (s *scanner) startEvent(form *eventForm, match []string, l line) {
+	event := form.Event
+	event.Fault, event.Origin, event.Count, event.Text = wave.UnknownFault, l.Origin, 1, keep(l.text)
+	event.Device = keep(strings.ToLower(cmp.Or(pciAddress.group(l.text), nvidiaDevice.group(l.text))))
+	if named := s.namedDevice; event.Device == "" && event.Kind == DeviceLost && l.Line-named.Line <= 2*maxWraps {
+		event.Device = keep(strings.ToLower(named.text))
+		event.absorb(named.Origin)
+	}
+	if form.refine != nil {
+		form.refine(match, l.text, &event)
+	} else if len(match) > 1 {
+		event.Unit = keep(match[1])
+	}
+	if event.Blame == BlameHardware {
+		event.Fault = wave.HardwareError
+	}
+	if event.recovered || event.Kind == Recovered && event.Unit == "" {
+		s.mend(l.Origin, func(e *Event) bool {
+			return e.Device == event.Device && (event.Kind == Recovered || e.Xid == event.Xid)
+		})
+	}
+	if event.Kind == RingTimeout {
+		s.timeout = &event
+		s.attend(1)
+	} else {
+		s.addEvent(&event)
+	}
+}
+
+// mend notes that a reboot or reset has done what earlier events called for. A machine must not be drained for it again.
+func (s *scanner) mend(at Origin, concerned func(*Event) bool) {
+	s.draining = slices.DeleteFunc(s.draining, func(e *Event) bool {
+		newestFirst := e.Time.Known && at.Time.Known && at.Time.Value.Before(e.Time.Value)
+		if newestFirst || differ(e.Host, at.Host) || !concerned(e) {
+			return false
+		}
+		e.Action, e.mended = answer.RestartJob, true
+		return true
+	})
 }
 
 // settleTimeout lists the ring's timeout that waits for the next line, and reports whether that named its process.
@@ -166,7 +216,7 @@ type eventSeries struct {
 func (series eventSeries) continuedBy(event *Event) bool {
 	const gap = time.Hour
 	switch last := series.last; {
-	case series.first == nil:
+	case series.first == nil, series.first.mended:
 		return false
 	case last.Time.Known && event.Time.Known:
 		return event.Time.Value.Sub(last.Time.Value).Abs() <= gap
@@ -176,8 +226,26 @@ func (series eventSeries) continuedBy(event *Event) bool {
 	return true
 }
 
+// mostDraining bounds the work of each reboot in a log.
+const mostDraining = 1024
+
+// withoutRetoldLosses drops the line that follows Xid 79 and says the same.
+func withoutRetoldLosses(events []*Event) []*Event {
+	lost := map[deviceID]bool{}
+	return slices.DeleteFunc(events, func(e *Event) bool {
+		id := deviceID{e.Host, Text(strings.TrimSuffix(string(e.Device), ".0"))}
+		if e.Kind == Xid && e.Meaning == offTheBus {
+			lost[id] = true
+		}
+		return e.Kind == DeviceLost && lost[id]
+	})
+}
+
 func (s *scanner) addEvent(event *Event) {
-	id := eventID{deviceID{event.Host, event.Device}, event.Kind, event.Xid, event.PID, event.Address}
+	id := eventID{deviceID{event.Host, event.Device}, event.Kind, event.Xid, event.PID, event.Address, ""}
+	if event.Kind == ShaderError || event.Kind == SXid || event.Xid.Value == recoveryXid || event.Xid.Known && event.Unit != "" {
+		id.variant = event.Meaning
+	}
 	if series := s.events[id]; series.continuedBy(event) {
 		first := series.first
 		s.events[id] = eventSeries{first, event.Origin}
@@ -187,6 +255,8 @@ func (s *scanner) addEvent(event *Event) {
 		}
 	} else if s.admit(len(s.log.Events), string(event.Kind)+event.Xid.String()+string(event.Host+event.Device)) {
 		s.events[id] = eventSeries{event, event.Origin}
-		s.log.Events = append(s.log.Events, event)
+		if s.log.Events = append(s.log.Events, event); event.Action.Drains() {
+			s.draining = append(s.draining[max(len(s.draining)-mostDraining, 0):], event)
+		}
 	}
 }

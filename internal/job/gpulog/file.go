@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"gpudbg/internal/job/flight"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/unpack"
 )
@@ -59,6 +60,8 @@ func ScanStream(r io.Reader, modified time.Time) (*Log, error) {
 		return nil, fmt.Errorf("%w: it is a binary journal, which journalctl --file prints", ErrNotText)
 	case unpack.IsArchive(head):
 		return nil, fmt.Errorf("%w: it is an archive, which is opened only if the command line names it", ErrNotText)
+	case flight.Recognise(head):
+		return nil, fmt.Errorf("%w: it is a flight recorder's dump, and gpucore triage reads a folder of those", ErrNotText)
 	case !looksLikeText(head):
 		return nil, ErrNotText
 	}

@@ -2,6 +2,7 @@ package gpulog
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -39,8 +40,8 @@ GPU core dump created: gpucore.77`,
 		`{"runtime":[{"node":8,"address":"0x0","reason":"Page not present or supervisor privilege"}]}`},
 	{"two on a line", "Memory access fault by GPU node-1 (Agent handle: 0x1) on address 0x1000. Reason: Unknown.Memory access fault by GPU node-2 (Agent handle: 0x1) on address 0x2000. Reason: Host access only.",
 		`{"runtime":[{"node":1,"reason":"Unknown"},{"node":2,"address":"0x2000","reason":"Host access only"}]}`},
-	{"progress bar", "7: 1%|\r 2%|\r 3%|Memory access fault by GPU node-1 (Agent handle: 0x1) on address 0x1000. Reason: Unknown.\n",
-		`{"runtime":[{"rank":7,"log_line":1}],"lines":1}`},
+	{"progress bar", "0: start\n7: 1%|\r 2%|\r 3%|Memory access fault by GPU node-1 (Agent handle: 0x1) on address 0x1000. Reason: Unknown.\n",
+		`{"runtime":[{"rank":7,"log_line":2}],"lines":2}`},
 	{"only a dump line", "GPU core dump skipped because PC Sampling active", `{"runtime":[{"fault":"none","dump_error":"GPU core dump skipped because PC Sampling active"}]}`},
 	{"CUDA asserts fold, and PyTorch's error joins them", "a/Index.cu:1308: select: block: [5,0,0], thread: [32,0,0] Assertion `i < n` failed.\n" +
 		"a/Index.cu:1308: select: block: [5,0,0], thread: [33,0,0] Assertion `i < n` failed.\nRuntimeError: CUDA error: device-side assert triggered\n  what():  CUDA error: device-side assert triggered",
@@ -76,7 +77,7 @@ GPU core dump created: gpucore.77`,
 1: =========     by thread (7,0,0) in block (0,0,0)`,
 		`{"runtime":[{"rank":0,"kernel":"walk(Graph*)","address":"0x10","bad_access":{"function":"ns::push(Graph*, int)","file":"/src/f.cuh","line":99}},
 		{"rank":1,"kernel":"void ns::add<long>(long*)","bad_access":{"kind":"atomic","line":null,"thread":[7,0,0]}}]}`},
-	{"the sanitizer's other findings are no faults", "========= Uninitialized __global__ memory read of size 4 bytes\n=========     at k()+0x10\n========= ERROR SUMMARY: 1 error",
+	{"the sanitizer's other findings are no GPU faults", "========= Uninitialized __global__ memory read of size 4 bytes\n=========     at k()+0x10\n========= ERROR SUMMARY: 1 error",
 		`{"runtime":[]}`},
 	{"HCC, but not its failure to start", "### HCC STATUS_CHECK Error: HSA_STATUS_ERROR_OUT_OF_RESOURCES (0x1008) at file:mcwamp_hsa.cpp line:27\n" +
 		"### HCC STATUS_CHECK Error: HSA_STATUS_ERROR_INVALID_ISA (0x100f) at file:mcwamp_hsa.cpp line:11",
@@ -113,6 +114,34 @@ NVRM: Xid (PCI:0000:02:00): 31, Ch 00000003, engmask 00000101, intr 10000000
 NVRM: Xid (PCI:0000:03:00): 145, RLW_RX Nonfatal XC0 i0 Link 0 (0x1)
 NVRM: Xid (PCI:0000:04:00): 149, NETIR_LINK_EVT Fatal XC0 i0 Link 00 (0x1)`,
 		`{"events":[{"xid":94,"device":"0000:01:00","pid":71},{"fault":"memory_violation"},{"blame":"aftermath"},{"blame":"hardware"}]}`},
+	{"what Xid 154 asks for", `NVRM: Xid (PCI:0000:01:00): 154, GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)
+NVRM: Xid (PCI:0000:02:00): 154, GPU recovery action changed from 0x0 (None) to 0x4 (Drain and Reset)
+NVRM: Xid (PCI:0000:03:00): 154, GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)
+NVRM: Xid (PCI:0000:03:00): 154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)`,
+		`{"events":[{"action":"reboot_node"},{"action":"reset_gpu"},{"action":"restart_job"},{"action":null}]}`},
+	{"a reboot has mended what came before it", `NVRM: Xid (PCI:0000:01:00): 79, GPU has fallen off the bus.
+NVRM: GPU 0000:01:00.0: GPU has fallen off the bus.
+Linux version 6.8.0 (a@b) (gcc)
+NVRM: GPU at 0000:02:00.0 has fallen off the bus.`, `{"events":[{"xid":79,"action":"restart_job"},{"device":"0000:02:00.0","action":"reboot_node"}]}`},
+	{"switches", `nvidia-nvswitch3: SXid (PCI:0000:c1:00.0): 12028, Non-fatal, Link 32 egress non-posted PRIV error (First)
+nvidia-nvswitch3: SXid (PCI:0000:c1:00.0): 12028, Data {0x0, 0x0}
+nvidia-nvswitch3: SXid (PCI:0000:c1:00.0): 11001, Fatal, Link 46 ingress invalid command`,
+		`{"events":[{"event":"sxid","xid":12028,"action":null,"host":null},{"xid":11001,"unit":"link 46","action":"reboot_node"}]}`},
+	{"a wave's interrupt on gfx9", "amdgpu: sq_intr: error, se 1, data 0x100000, sh 0, priv 1, wave_id 0, simd_id 0, cu_id 1, err_type 2",
+		`{"events":[{"fault":"memory_violation","action":"fix_program"}]}`},
+	{"RAS blocks", `amdgpu 0000:03:00.0: amdgpu: socket: 1, die: 0, 3 new correctable hardware errors detected in umc block
+amdgpu 0000:03:00.0: amdgpu: socket: 1, die: 0, 1 uncorrectable hardware errors detected in total in gfx block
+amdgpu 0000:03:00.0: amdgpu: GPU reset(1) succeeded!`,
+		`{"events":[{"event":"corrected_error","unit":"umc"},{"unit":"gfx","action":"restart_job"},{"event":"reset_succeeded"}]}`},
+	{"an exception that ends a rank", `[rank3]: Traceback (most recent call last):
+[rank3]:   File "/src/data.py", line 7, in get
+[rank3]: KeyError: 'a'
+[rank3]: During handling of the above exception, another exception occurred:
+[rank3]: Traceback (most recent call last):
+[rank3]:   File "/src/train.py", line 30, in step
+[rank3]:     raise RuntimeError("CUDA error: misaligned address")
+[rank3]:   File "/venv/lib/python3.12/site-packages/numpy/a.py", line 9, in f
+[rank3]: ValueError: bad shape`, `{"runtime":[],"notices":[{"rank":3,"summary":"ValueError at train.py:30: bad shape","action":"fix_program"}]}`},
 	{"an old ring timeout", "[drm:amdgpu_job_timedout [amdgpu]] *ERROR* ring gfx timeout, last signaled seq=5, last emitted seq=7", `{"events":[{"event":"ring_timeout"}]}`},
 	{"another device's error", "4xxx 0000:6b:00.0: Uncorrectable error detected in AE: 0x1", `{"events":[]}`},
 	{"srun names a task's host", " 9: " + faultLineText + "17: " + faultLineText + "30: " + faultLineText +
@@ -233,6 +262,11 @@ func TestForms(t *testing.T) {
 				t.Fatal(err)
 			}
 			contains(t, "", asJSON(t, scan(t, c.text)), want)
+			// The first lines of a log are read whatever they hold, and later ones only for their anchors.
+			alone, later := scan(t, c.text), scan(t, lead+c.text)
+			if !slices.Equal(summaries(alone), summaries(later)) || len(alone.Driver) != len(later.Driver) || len(alone.Events) != len(later.Events) || len(alone.Waves) != len(later.Waves) {
+				t.Errorf("further down a log it gives %v", asJSON(t, later))
+			}
 		})
 	}
 }
@@ -241,31 +275,40 @@ const faultLineText = "Memory access fault by GPU node-1 (Agent handle: 0x1) on 
 
 func TestPrefixes(t *testing.T) {
 	for prefix, want := range map[string]string{
-		"[default3]:":                          `{"rank":null,"local_rank":3}`,
-		"[gpu-a12:3]:[rank19]: ":               `{"host":"gpu-a12","local_rank":3,"rank":19}`,
-		"1月 02 03:04:05 n1 kernel: ":           `{"host":"n1","time":null}`,
-		"nid0012 17: ":                         `{"host":"nid0012","rank":17}`,
-		"[5] ":                                 `{"rank":5}`,
-		"0: [rank12]: ":                        `{"rank":12}`,
-		"[prterun-n1-9@1,6]<stderr>: ":         `{"rank":6}`,
-		"(Worker_TP3 pid=88) ":                 `{"local_rank":3,"pid":88}`,
-		"(Actor pid=88, ip=10.0.0.4) ":         `{"host":"10.0.0.4","pid":88}`,
-		"[2026-01-02 03:04:05 TP2] ":           `{"local_rank":2,"time":"2026-01-02T03:04:05Z"}`,
-		"2026-01-02 03:04:05,250 ":             `{"time":"2026-01-02T03:04:05.25Z"}`,
-		"2026-01-02T03:04:05+0100 ":            `{"time":"2026-01-02T02:04:05Z"}`,
-		"Jan  2 03:04:05 n1 job.sh[7]:":        `{"host":"n1","pid":7,"time":"2026-01-02T03:04:05Z"}`,
-		"[Tue Sep  9 02:30:28 2025] ":          `{"time":"2025-09-09T02:30:28Z"}`,
-		"[1767225600.500] ":                    `{"time":"2026-01-01T00:00:00.5Z"}`,
-		"ERROR 01-02 03:04:05 ":                `{"time":"2026-01-02T03:04:05Z"}`,
-		"[E102 03:04:05.900000001 a.cpp:7] ":   `{"time":"2026-01-02T03:04:05Z"}`,
-		"E0102 03:04:05.900000 77 a.cc:7] ":    `{"time":"2026-01-02T03:04:05.9Z"}`,
-		" 40%|██ | 4/10 [00:04<00:06][rank7]:": `{"rank":7}`,
-		"[36m(Actor pid=88)[0m [rank2]:":       `{"pid":88,"rank":2}`,
-		"(Worker_DP1_TP3_EP7 pid=88) ":         `{"local_rank":3}`,
-		"(Engine_DP0 pid=2) (Actor pid=88) ":   `{"pid":88,"local_rank":null}`,
-		"server  | [rank3]: ":                  `{"label":"server","rank":3}`,
-		"python3: ":                            `{"host":null}`,
-		"epoch 3: ":                            `{"host":null,"rank":null}`,
+		"[default3]:":                                       `{"rank":null,"local_rank":3}`,
+		"[gpu-a12:3]:[rank19]: ":                            `{"host":"gpu-a12","local_rank":3,"rank":19}`,
+		"1月 02 03:04:05 n1 kernel: ":                        `{"host":"n1","time":null}`,
+		"nid0012 17: ":                                      `{"host":"nid0012","rank":17}`,
+		"[4] start\n[5] ":                                   `{"rank":5}`,
+		"9: ":                                               `{"rank":null,"label":"9"}`,
+		"9: Test command: /bin/k\n8: ok\n9: ":               `{"rank":null}`,
+		"[80746] step\n[80747] ":                            `{"rank":null}`,
+		"3: a\n4: b\n5: c\n6: d\n7: e\n8: ":                 `{"rank":null}`,
+		"srun: error: n1: task 9: Aborted\n9: ":             `{"rank":9,"host":"n1"}`,
+		"9: amrex::Abort::2::":                              `{"rank":2}`,
+		"10.0.0.9: kern: warning: [2026-01-02T03:04:05Z]: ": `{"host":"10.0.0.9","time":"2026-01-02T03:04:05Z"}`,
+		"[2026-01-02 03:04:05 DP1 ATTN_CP0 TP2 EP2] ":       `{"local_rank":2}`,
+		"(Map(Batches(A)) pid=88, ip=10.0.0.4) ":            `{"host":"10.0.0.4","pid":88}`,
+		"0: [rank12]: ":                                     `{"rank":12}`,
+		"[prterun-n1-9@1,6]<stderr>: ":                      `{"rank":6}`,
+		"(Worker_TP3 pid=88) ":                              `{"local_rank":3,"pid":88}`,
+		"(Actor pid=88, ip=10.0.0.4) ":                      `{"host":"10.0.0.4","pid":88}`,
+		"[2026-01-02 03:04:05 TP2] ":                        `{"local_rank":2,"time":"2026-01-02T03:04:05Z"}`,
+		"2026-01-02 03:04:05,250 ":                          `{"time":"2026-01-02T03:04:05.25Z"}`,
+		"2026-01-02T03:04:05+0100 ":                         `{"time":"2026-01-02T02:04:05Z"}`,
+		"Jan  2 03:04:05 n1 job.sh[7]:":                     `{"host":"n1","pid":7,"time":"2026-01-02T03:04:05Z"}`,
+		"[Tue Sep  9 02:30:28 2025] ":                       `{"time":"2025-09-09T02:30:28Z"}`,
+		"[1767225600.500] ":                                 `{"time":"2026-01-01T00:00:00.5Z"}`,
+		"ERROR 01-02 03:04:05 ":                             `{"time":"2026-01-02T03:04:05Z"}`,
+		"[E102 03:04:05.900000001 a.cpp:7] ":                `{"time":"2026-01-02T03:04:05Z"}`,
+		"E0102 03:04:05.900000 77 a.cc:7] ":                 `{"time":"2026-01-02T03:04:05.9Z"}`,
+		" 40%|██ | 4/10 [00:04<00:06][rank7]:":              `{"rank":7}`,
+		"[36m(Actor pid=88)[0m [rank2]:":                    `{"pid":88,"rank":2}`,
+		"(Worker_DP1_TP3_EP7 pid=88) ":                      `{"local_rank":3}`,
+		"(Engine_DP0 pid=2) (Actor pid=88) ":                `{"pid":88,"local_rank":null}`,
+		"server  | [rank3]: ":                               `{"label":"server","rank":3}`,
+		"python3: ":                                         `{"host":null}`,
+		"epoch 3: ":                                         `{"host":null,"rank":null}`,
 	} {
 		var origin object
 		if err := json.Unmarshal([]byte(want), &origin); err != nil {

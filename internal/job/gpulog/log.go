@@ -1,9 +1,9 @@
-// Package gpulog finds GPU faults in logs: what the ROCm and CUDA runtimes print
-// on stderr, the wave printouts of ROCm's debug agent, and the drivers' lines in
-// the kernel's log.
+// Package gpulog finds a job's failures in logs: what the ROCm and CUDA runtimes print on
+// stderr, the wave printouts of ROCm's debug agent, the drivers' lines in the kernel's
+// log, Python's tracebacks, and the messages that package producer describes.
 //
-// It knows those messages and the prefixes that launchers and log collectors put
-// before them. It knows nothing of dumps. All text in its results is untrusted.
+// It knows those, and the prefixes that launchers and log collectors put before them. It knows
+// nothing of dumps, and does not weigh one message against another. All its text is untrusted.
 package gpulog
 
 import (
@@ -15,12 +15,14 @@ import (
 	"gpudbg/wave"
 )
 
-// Log is all that one log says about GPU faults. Each list is in order of first line.
+// Log is all that one log says about failures. Each list is in order of first line.
 type Log struct {
 	Runtime []*Message   `json:"runtime"`
 	Driver  []*PageFault `json:"driver"`
 	Events  []*Event     `json:"events"`
 	Waves   []*WaveGroup `json:"waves"`
+	// Notices are the messages that tell of no GPU fault: other errors, waits, and how processes ended.
+	Notices []*Message `json:"notices"`
 	// Suppressed counts the page faults that the kernel's rate limiter did not print.
 	Suppressed int `json:"suppressed"`
 	// Omitted counts the items left out of lists that had reached their limit.
@@ -29,9 +31,9 @@ type Log struct {
 	Warnings []string `json:"warnings"`
 }
 
-// Empty reports whether the log shows no GPU fault or driver error.
+// Empty reports whether nothing in the log was recognised.
 func (l *Log) Empty() bool {
-	return len(l.Runtime)+len(l.Driver)+len(l.Events)+len(l.Waves) == 0
+	return len(l.Runtime)+len(l.Driver)+len(l.Events)+len(l.Waves)+len(l.Notices) == 0
 }
 
 // Options changes how a log is read. The zero value will do.
@@ -78,8 +80,15 @@ type Origin struct {
 	// Uptime is the seconds since the host started.
 	Uptime wave.Optional[float64] `json:"uptime"`
 
-	// task is the launcher's number for the writer. ownRank is true if the program gave Rank itself.
-	task    wave.Optional[int]
+	// Worker is true if LocalRank is a serving engine's number for its worker, which it calls a rank.
+	// InGroup is true if it counts within a process group.
+	Worker  bool `json:"-"`
+	InGroup bool `json:"-"`
+
+	// task is the launcher's number for the writer, and bareTask true if nothing marks it as that.
+	task     wave.Optional[int]
+	bareTask bool
+	// ownRank is true if the program gave Rank itself.
 	ownRank bool
 }
 
@@ -103,6 +112,15 @@ func fill[T comparable](field *T, value T) {
 }
 
 func (o *Origin) absorb(other Origin) {
+	if !o.Rank.Known {
+		o.ownRank = other.ownRank
+	}
+	if !o.task.Known {
+		o.task, o.bareTask = other.task, other.bareTask
+	}
+	if !o.LocalRank.Known {
+		o.Worker, o.InGroup = other.Worker, o.InGroup || other.InGroup
+	}
 	fill(&o.Host, other.Host)
 	fill(&o.Rank, other.Rank)
 	fill(&o.LocalRank, other.LocalRank)

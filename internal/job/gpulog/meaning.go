@@ -1,8 +1,11 @@
 package gpulog
 
 import (
+	"fmt"
 	"strings"
 
+	"gpudbg/internal/job/answer"
+	"gpudbg/internal/job/producer"
 	"gpudbg/wave"
 )
 
@@ -18,6 +21,9 @@ const nullHint = " An address so near 0 is most often a null pointer."
 func (m *Message) meaning() string {
 	if m.parts == partStuck {
 		return "PyTorch's watchdog was itself blocked, in a GPU call that did not return or by the GIL. This rank may be the cause or a victim."
+	}
+	if m.isNotice() {
+		return ""
 	}
 	switch m.Fault {
 	case wave.MemoryViolation:
@@ -52,7 +58,54 @@ func (m *Message) meaning() string {
 	case wave.NoFault:
 		return "A line about a GPU core dump, with no fault before it."
 	}
+	if m.Echo() {
+		return "A kernel had failed before this call. The error does not say whether the program or the GPU is at fault; an Xid in the kernel's log may."
+	}
 	return "The GPU's work failed, but these lines do not say how."
+}
+
+// summary names a runtime's message.
+func (m *Message) summary() string {
+	title := FaultWords(m.Fault)
+	switch {
+	case m.Fault == wave.NoFault:
+		title = "GPU core dump"
+	case m.parts == partStuck:
+		title = "PyTorch's watchdog got stuck"
+	case m.Fault == wave.UnknownFault && m.words != "":
+		title = "a kernel failed: " + m.words
+	case m.Echo() && m.words != "":
+		title = m.words
+	}
+	if m.Kernel != "" {
+		title += " in " + brief(KernelName(m.Kernel))
+	}
+	if a := m.Assertion; a != nil && a.Placed() {
+		title += fmt.Sprintf(" at %s:%d", a.File, a.Line)
+	}
+	if a := m.Access; a != nil && a.Line.Known {
+		title += fmt.Sprintf(" at %s:%d", a.File, a.Line.Value)
+	}
+	return strings.ToUpper(title[:1]) + title[1:]
+}
+
+func (m *Message) action() answer.Action {
+	if m.Hardware() {
+		return answer.ResetGPU
+	}
+	return ActionFor(m.Fault)
+}
+
+// ActionFor returns what a fault calls for when nothing more is known of it.
+func ActionFor(fault wave.Fault) answer.Action {
+	switch fault {
+	case wave.MemoryViolation, wave.ApertureViolation, wave.MisalignedAddress, wave.IllegalInstruction, wave.StackOverflow,
+		wave.Abort, wave.Trap, wave.MathError, InvalidISA, OutOfResources, producer.OutOfMemory:
+		return answer.FixProgram
+	case Hang:
+		return answer.RestartJob
+	}
+	return ""
 }
 
 func (m *Message) memoryMeaning() string {

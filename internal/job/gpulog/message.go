@@ -3,13 +3,15 @@ package gpulog
 import (
 	"strings"
 
+	"gpudbg/internal/job/answer"
+	"gpudbg/internal/job/producer"
 	"gpudbg/wave"
 )
 
 // The faults that only logs show. The others are those of package wave.
 const (
 	// InvalidISA is code that was built for another GPU.
-	InvalidISA wave.Fault = "invalid_isa"
+	InvalidISA = producer.InvalidISA
 	// Hang means that the driver gave up on the GPU's work and reset it.
 	Hang wave.Fault = "hang"
 	// MemoryInUse is memory that the driver refused to free.
@@ -17,15 +19,19 @@ const (
 	// OutOfResources is a launch that could not get its scratch memory or registers.
 	OutOfResources wave.Fault = "out_of_resources"
 	// CollectiveTimeout is a rank that gave up waiting for the others.
-	CollectiveTimeout wave.Fault = "collective_timeout"
+	CollectiveTimeout = producer.CollectiveTimeout
 )
 
 // Message is one failure as a runtime reported it, gathered from all its lines.
 type Message struct {
 	// Fault is UnknownFault for details without their error line, and NoFault
 	// for a line that is only about a dump.
-	Fault   wave.Fault `json:"fault"`
-	Meaning string     `json:"meaning"`
+	Fault wave.Fault `json:"fault"`
+	// Summary is the message in one line.
+	Summary string `json:"summary"`
+	Meaning string `json:"meaning"`
+	// Action is what this message calls for, if it is the job's first cause.
+	Action answer.Action `json:"action"`
 	Origin
 	Vendor Text `json:"vendor"`
 	// Node is the GPU's number in the driver's topology, where CPUs count too.
@@ -56,6 +62,25 @@ type Message struct {
 	// prefix to tell them apart, so that a detail may be another's.
 	Interleaved bool `json:"interleaved"`
 
+	// Group is the collective's process group, and Elements the size of its input.
+	Group    Text               `json:"group"`
+	Elements wave.Optional[int] `json:"elements"`
+	// Producer is the program whose rule matched, and Facts is what else that rule picks out.
+	Producer Text    `json:"producer"`
+	Facts    []Fact  `json:"facts"`
+	Source   *Source `json:"source"`
+	// Named are the ranks that the message is about, if it is not about its writer.
+	Named []int `json:"named_ranks"`
+	// Count is how often its writer printed it.
+	Count int `json:"count"`
+
+	rule *rule
+	// opening is the rule's title as the first line fills it in.
+	opening string
+	// words are the API's own for an error that names no fault.
+	words string
+	// dropped is true once a later line has taken the message back.
+	dropped bool
 	// parts are the kinds of line seen, and lastLine is the latest of them.
 	parts    part
 	lastLine int64
@@ -97,6 +122,25 @@ func (m *Message) Hardware() bool {
 // some time after the fault and which says nothing of its place.
 func (m *Message) Echo() bool { return m.parts == partAPIError }
 
+// isNotice reports whether the message belongs in a log's Notices.
+func (m *Message) isNotice() bool {
+	switch m.Fault {
+	case producer.OutOfMemory, producer.MissingData, producer.Race, producer.Misuse, producer.Exception, producer.Mismatch, producer.NetworkError, producer.Progress:
+		return true
+	}
+	return m.IsExit() || m.IsWait() && m.Fault != CollectiveTimeout
+}
+
+// IsWait reports whether the message's writer only waited for others, or lost them.
+func (m *Message) IsWait() bool {
+	return m.Fault == CollectiveTimeout || m.Fault == producer.Stall || m.Fault == producer.LateRank || m.Fault == producer.CommunicationError
+}
+
+// isError reports whether the message's writer met an error of its own.
+func (m *Message) isError() bool {
+	return !m.IsWait() && !m.IsExit() && m.Fault != producer.Progress && m.Fault != wave.NoFault
+}
+
 // absorb adds what another line of the same message says.
 func (m *Message) absorb(other *Message) {
 	if !isSpecific(m.Fault) && other.Fault != wave.NoFault && other.Fault != "" {
@@ -116,6 +160,9 @@ func (m *Message) absorb(other *Message) {
 	fill(&m.PC, other.PC)
 	fill(&m.Collective, other.Collective)
 	fill(&m.Sequence, other.Sequence)
+	fill(&m.Group, other.Group)
+	fill(&m.Elements, other.Elements)
+	fill(&m.words, other.words)
 	fill(&m.DumpFile, other.DumpFile)
 	fill(&m.DumpError, other.DumpError)
 	fill(&m.DumpFallback, other.DumpFallback)

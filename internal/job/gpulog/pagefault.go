@@ -89,8 +89,9 @@ const (
 )
 
 var pageFaultAnchors = []string{
-	"(src_id:", "] page fault", "retry page fault", "PU fault detected", "VM fault (", ":  for process ", ":  in process ", ":  Process ", "ge starting at", " at page 0x", " at address 0x0000",
-	"lt from die", "ON_FAULT_", "UTCL2 client ID", "MORE_FAULTS", "WALKER_ERROR", "ON_FAULTS", "MAPPING_ERROR", " RW: 0x",
+	" fault (src_id:", "hub] page fault", "retry page fault", "PU fault detected", "VM fault (0x0", "VM fault (0x1", ":  for process ", ":  in process ",
+	"amdgpu:  Process ", ".0:  Process ", "ge starting at", " at page 0x00", " at address 0x0000", "fault from die", "PROTECTION_FAULT_", "UTCL2 client ID",
+	"MORE_FAULTS: 0x", "WALKER_ERROR:", "PERMISSION_FAULTS", "MAPPING_ERROR",
 	"backs suppressed",
 }
 
@@ -234,6 +235,9 @@ func (s *scanner) turned(fault *PageFault, step int, id deviceID, l line) *PageF
 			fault = s.openFault(id, l)
 			fault.RW, fault.step = rw, last
 		}
+		fault.backward = true
+	case !fault.backward && fault.step == last-1 && step == last-2 && fault.Line == l.Line-1:
+		// The block's first line was passed over, as it is too short for an anchor.
 		fault.backward = true
 	}
 	return fault

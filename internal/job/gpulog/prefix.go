@@ -18,21 +18,28 @@ type prefixForm struct {
 
 const maxPrefixes = 10
 
+// juliaFrame starts with a number in brackets that is no rank.
+var juliaFrame = &pattern{source: `^\[\d+\] [^\s\[]+(?: expansion)?(?:\(.*\))? at \S+:\d+$`}
+
 var prefixForms = sync.OnceValue(func() []prefixForm {
 	rank := func(match []string, o *Origin, _ Options) bool {
 		o.Rank, o.ownRank = decimal(match[1]), true
 		return true
 	}
 	// What follows PyTorch's own prefix may count within one process group.
-	innerRank := func(match []string, o *Origin, _ Options) bool { fill(&o.Rank, decimal(match[1])); return true }
+	innerRank := func(match []string, o *Origin, _ Options) bool {
+		fill(&o.Rank, decimal(match[1]))
+		o.InGroup = o.ownRank && o.Rank != decimal(match[1])
+		return true
+	}
 	skip := func([]string, *Origin, Options) bool { return true }
 	return append(clockForms(), []prefixForm{
 		// PyTorch; srun --label, Flux and jsrun; Open MPI's --tag-output; Hydra's -prepend-rank.
 		{&pattern{source: `^\[rank(\d{1,7})\]:?`}, rank},
 		{&pattern{source: `^\[(?i:rank)[ =:]?(\d{1,7})(?:/\d+)?\]:?`}, innerRank},
-		{&pattern{source: `^(\d{1,7}):(?:\s|$)`}, launcherRank},
+		{&pattern{source: `^(\d{1,7}):(?:\s|$)`}, bareNumber},
 		{&pattern{source: `^\[[\w@.-]+,(\d{1,7})\](?:\[[^\]]*\])?<std(?:err|out)>:`}, launcherRank},
-		{&pattern{source: `^\[(\d{1,7})\]:?(?:\s|$)`}, launcherRank},
+		{&pattern{source: `^\[(\d{1,7})\]:?(?:\s|$)`}, bareNumber},
 		// torchrun --tee numbers the workers of one host.
 		{&pattern{source: `^\[(?:default|trainer|worker)(\d{1,5})\]:`}, func(match []string, o *Origin, _ Options) bool {
 			o.LocalRank = decimal(match[1])
@@ -44,14 +51,19 @@ var prefixForms = sync.OnceValue(func() []prefixForm {
 			return true
 		}},
 		// Ray and vLLM.
-		{&pattern{source: `^\(([^()]{0,100}?)\s*pid=(\d+)(?:, ip=([\w.:-]+))?\)`}, workerPrefix},
+		{&pattern{source: `^\(((?:[^()]|\([^ ]*\)){0,100}?)\s*pid=(\d+)(?:, ip=([\w.:-]+))?\)`}, workerPrefix},
 		// kubectl logs --prefix; docker compose; the container runtimes' files.
 		{&pattern{source: `^\[(pod/[\w./-]+)\]`}, label},
 		{&pattern{source: `^([A-Za-z][\w.-]*[-_]\d+)\s+\|(?:\s|$)`}, label},
 		{&pattern{source: `^([a-z][\w.-]*)  +\|(?:\s|$)`}, label},
 		{&pattern{source: `^std(?:err|out) [FP](?:\s|$)`}, skip},
 		// dmesg --raw and --decode; the marks of quoted text; a colour code whose escape was lost in pasting.
-		{&pattern{source: `^(?:<\d>|kern\s*:\w+\s*:|kernel:|>[> ]*|\x{FFFD}?\[\d[\d;]*m)`}, skip},
+		{&pattern{source: `^(?:<\d>|kern\s*:\s*\w+\s*:|kernel:|>[> ]*|\x{FFFD}?\[\d[\d;]*m)`}, skip},
+		// talosctl, and pdsh given addresses.
+		{&pattern{source: `^(\d{1,3}(?:\.\d{1,3}){3}):(?:\s|$)`}, func(match []string, o *Origin, _ Options) bool {
+			fill(&o.Host, keep(match[1]))
+			return true
+		}},
 		// Cray's PALS; pdsh and clush.
 		{&pattern{source: `^([a-z][a-z0-9.-]*\d[a-z0-9.-]*)(?: (\d{1,7}))?:(?:\s|$)`}, hostPrefix},
 	}...)
@@ -61,6 +73,9 @@ var prefixForms = sync.OnceValue(func() []prefixForm {
 func stripPrefixes(text string, origin *Origin, options Options) string {
 	text = strings.TrimSpace(text)
 	for range maxPrefixes {
+		if strings.HasPrefix(text, "[") && juliaFrame.find(text) != nil {
+			break
+		}
 		stripped := slices.ContainsFunc(prefixForms(), func(form prefixForm) bool {
 			match := form.pattern.find(text[:min(len(text), 200)])
 			if match == nil || !form.read(match, origin, options) {
@@ -85,6 +100,10 @@ func stripAllPrefixes(text string, origin *Origin, options Options) string {
 			text = stripPrefixes(text[at:], origin, options)
 		}
 	}
+	// The engine's own number is not that of the worker whose error it quotes.
+	if strings.Contains(text, engineQuote) {
+		origin.LocalRank, origin.Worker = wave.Optional[int]{}, false
+	}
 	if match := watchdogRank(text); match != nil && match[1] == "0" && !origin.ownRank {
 		origin.Rank, origin.ownRank = decimal(match[2]), true
 	} else if match != nil && match[1] == "" {
@@ -96,12 +115,12 @@ func stripAllPrefixes(text string, origin *Origin, options Options) string {
 var (
 	torchRank = &pattern{source: `^\[rank\d{1,7}\]:`}
 	// watchdogMark has the process group, of which 0 is the whole job, and the rank in it. Old releases name no group.
-	watchdogMark = &pattern{source: `\[(?:PG (?:ID )?(\d+) [^\]]*?)?Rank (\d{1,7})\] (?:NCCL|Process group) watchdog thread`}
-	ncclPrefix   = &pattern{source: `([\w.-]+):(\d+):\d+ \[\d+\] \S+ NCCL WARN`}
+	watchdogMark = &pattern{source: `\[(?:PG (?:ID )?(\d+) [^\]]*?)?Rank (\d{1,7})\]`}
+	ncclPrefix   = &pattern{source: `([\w.-]+):(\d+):\d+ \[\d+\] (?:\S+ ){0,2}NCCL WARN`}
 )
 
 func watchdogRank(text string) []string {
-	if !strings.Contains(text, " watchdog thread") {
+	if !strings.Contains(text, " watchdog thread") && !strings.Contains(text, "[PG ") {
 		return nil
 	}
 	return watchdogMark.find(text)
@@ -110,8 +129,8 @@ func watchdogRank(text string) []string {
 // readLibraryPrefix notes what NCCL or its watchdog says of the process. The
 // process's other lines lack it, so it cannot tell whose those are.
 func readLibraryPrefix(text string, o *Origin) {
-	if match := watchdogRank(text); match != nil && !o.Rank.Known {
-		fill(&o.LocalRank, decimal(match[2]))
+	if match := watchdogRank(text); match != nil && !o.Rank.Known && !o.LocalRank.Known {
+		o.LocalRank, o.InGroup = decimal(match[2]), true
 	}
 	if strings.Contains(text, "NCCL WARN") {
 		if match := ncclPrefix.find(text); match != nil {
@@ -127,13 +146,9 @@ func launcherRank(match []string, o *Origin, _ Options) bool {
 	return true
 }
 
-// demoteTask takes back a rank that is only the launcher's number. When srun starts
-// one torchrun on each host, its labels count hosts, and only Python's lines have the rank.
-func (o *Origin) demoteTask() {
-	if o.task.Known && !o.ownRank {
-		o.Rank = wave.Optional[int]{}
-		fill(&o.Label, Text("task "+o.task.String()))
-	}
+func bareNumber(match []string, o *Origin, options Options) bool {
+	o.bareTask = o.bareTask || !o.task.Known
+	return launcherRank(match, o, options)
 }
 
 func label(match []string, o *Origin, _ Options) bool {
@@ -142,21 +157,23 @@ func label(match []string, o *Origin, _ Options) bool {
 }
 
 // workerRank takes the last number of a name such as Worker_DP1_TP3, as the workers of an engine share the first.
-var workerRank = &pattern{source: `.*(?:rank=|_TP|_DP)(\d{1,5})`}
+var workerRank = &pattern{source: `.*(?:rank=|_TP|_DP|_PP)(\d{1,5})`}
 
 func workerPrefix(match []string, o *Origin, _ Options) bool {
 	// An engine passes on its workers' lines, and its own number is not theirs.
 	if o.Label != "" && o.PID.Known {
-		o.LocalRank = wave.Optional[int]{}
+		o.LocalRank, o.Worker = wave.Optional[int]{}, false
 	}
 	o.Label, o.PID = keep(match[1]), decimal(match[2])
 	fill(&o.Host, keep(match[3]))
-	fill(&o.LocalRank, decimal(workerRank.group(match[1])))
+	if rank := decimal(workerRank.group(match[1])); rank.Known && !o.LocalRank.Known {
+		o.LocalRank, o.Worker = rank, true
+	}
 	return true
 }
 
 // notHost matches the register names, addresses and program names that look like hosts.
-var notHost = &pattern{source: `^(?:[svam]\d+|ttmp\d+|drmn?\d+|python[\d.]+|gfx\w+)$`}
+var notHost = &pattern{source: `^(?:[svam]\d+|ttmp\d+|drmn?\d+|python[\d.]+|gfx\w+|nvidia-\w+)$`}
 
 func hostPrefix(match []string, o *Origin, _ Options) bool {
 	if o.Host != "" || notHost.find(match[1]) != nil {

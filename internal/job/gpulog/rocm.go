@@ -47,7 +47,7 @@ func rocmForms() []*messageForm {
 	return append(dispatchForms(), []*messageForm{
 		{part: partAssertion, anchors: []string{"-side assertion"}, read: readAssertion,
 			pattern: &pattern{source: assertionPlace + "Device-side assertion [`'](.*)['`] failed"}},
-		{part: partQueueError, anchors: []string{"eue error"}, read: readQueueError, follows: 4,
+		{part: partQueueError, anchors: []string{"Queue error - ", "Queue error (H", "Queue error: H", "eue error"}, read: readQueueError, follows: 4,
 			pattern: &pattern{source: `Queue error\W+HSA_STATUS_ERROR.*`}},
 		{part: partCallback, anchors: []string{"borting with error", "borting with status"}, read: readCallback,
 			pattern: &pattern{source: `(?:Queue (?:0x\w+ )?[Aa]borting with|[Aa]borting with error\s*: HSA_).*`}},
@@ -115,10 +115,10 @@ func dispatchForms() []*messageForm {
 	}
 	return []*messageForm{
 		// Profilers print "Kernel Name:" too, so it counts only once the queue's line has followed.
-		{part: partKernel, anchors: []string{"l Name: "}, pattern: &pattern{source: `(?:^|\])Kernel Name: (.+)`}, read: kernel},
+		{part: partKernel, anchors: []string{"Kernel Name: "}, follows: 2, pattern: &pattern{source: `(?:^|\])Kernel Name: (.+)`}, read: kernel},
 		{part: partKernel, anchors: []string{"l 'omp target"}, pattern: &pattern{source: `^Kernel (?:0: )?'omp target .*\((\S+)\)'`}, read: kernel},
 		// AMD_LOG_LEVEL=4 traces every healthy packet in the same words, but with the packet's header on the same line.
-		{part: partQueue, anchors: []string{" HWq=0x"}, follows: 4,
+		{part: partQueue, anchors: []string{") hang analysis:", "000, HWq=0x7f", " HWq=0x"}, follows: 4,
 			pattern: &pattern{source: `SWq=0x\w+, HWq=(0x[0-9a-f]+)`}, unless: &pattern{source: `, id=\d+,.* Header\b`},
 			read: func(match []string, m *Message) bool { m.Vendor, m.Queue = amd, address(match[1]); return true }},
 		field(partGrid, `^(?:grid=\[([\d, ]+)\]|cluster_count=.*), workgroup=\[([\d, ]+)\]`, func(match []string, d *Dispatch) {
@@ -235,8 +235,8 @@ func dumpForms() []*messageForm {
 		form(partDumpFile, `(?:GPU core dump created:|coredump: Writing ELF file to) (\S+)`,
 			func(text Text, m *Message) { m.DumpFile = text }, "dump created: ", "g ELF file to "),
 		form(partDumpFallback, `Falling back to (file)-based dump`,
-			func(text Text, m *Message) { m.DumpFallback = text }, "-based dump"),
-		form(partDumpError, `GPU coredump: (.+)`, failed, "PU coredump: "),
-		form(partDumpError, `(GPU core dump (?:failed|skipped.*))`, failed, "PU core dump "),
+			func(text Text, m *Message) { m.DumpFallback = text }, "file-based dump"),
+		form(partDumpError, `(?:^|[^g] |\S)GPU coredump: (.+)`, failed, "GPU coredump: "),
+		form(partDumpError, `(GPU core dump (?:failed|skipped.*))`, failed, "GPU core dump "),
 	}
 }

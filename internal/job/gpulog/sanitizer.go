@@ -49,6 +49,8 @@ var (
 	// Newer releases print "FUNCTION+0x10 in FILE:LINE". Older ones print "0x10 in FILE:LINE:FUNCTION",
 	// or for a caller the offset in brackets after it.
 	functionFirst = &pattern{source: `^(.+)\+0x[0-9a-f]+(?: in (.+):(\d+))?$`}
+	// With only line tables there may be no offset.
+	functionAlone = &pattern{source: `^(\D.*) in (.+):(\d+)$`}
 	functionLast  = &pattern{source: `^(?:0x[0-9a-f]+ in )?(?:([^<(]+?):(\d+):)?(.+?)(?: \[0x[0-9a-f]+\]| \([^)].* : 0x[0-9a-f]+\))?$`}
 )
 
@@ -122,8 +124,10 @@ func (m *Message) readSanitizerDetail(text string) bool {
 }
 
 func sanitizerFrame(text string) (function, file Text, line wave.Optional[int]) {
-	if match := functionFirst.find(text); match != nil {
-		return keep(match[1]), keep(match[2]), decimal(match[3])
+	for _, form := range []*pattern{functionFirst, functionAlone} {
+		if match := form.find(text); match != nil {
+			return keep(match[1]), keep(match[2]), decimal(match[3])
+		}
 	}
 	if match := functionLast.find(text); match != nil {
 		return keep(match[3]), keep(match[1]), decimal(match[2])

@@ -15,7 +15,8 @@ func TestEveryAnchorIsFoundAtEveryAlignment(t *testing.T) {
 			t.Fatalf("%q is too short", anchor)
 		}
 		for before := range 40 {
-			if anchors().find([]byte(strings.Repeat("~", before)+anchor)) < before {
+			if anchors().find([]byte(strings.Repeat("~", before)+anchor)) < before ||
+				anchors().find([]byte(strings.Repeat("~", blockSize-20+before)+anchor+strings.Repeat("~", blockSize))) < blockSize-20+before {
 				t.Errorf("%q is missed after %d bytes", anchor, before)
 			}
 		}
@@ -53,6 +54,9 @@ func FuzzScan(f *testing.F) {
 	for _, c := range formCases {
 		f.Add(c.text[:min(len(c.text), 1000)])
 	}
+	for _, s := range samples(f) {
+		f.Add(s.text)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		log := scan(t, text)
 		asJSON(t, log)
@@ -71,5 +75,19 @@ func BenchmarkScan(b *testing.B) {
 	b.SetBytes(int64(text.Len()))
 	for b.Loop() {
 		scan(b, text.String())
+	}
+}
+
+func TestALongLogKeepsItsOrder(t *testing.T) {
+	const faults = 40
+	filler := strings.Repeat("step 1 done\n", bufferSize/20)
+	log := scan(t, strings.Repeat(filler+"HW Exception by GPU node-1 reason :GPU Hang\n", faults))
+	for i, m := range log.Runtime {
+		if want := int64((i + 1) * (bufferSize/20 + 1)); m.Line != want {
+			t.Errorf("message %d is at line %d, want %d", i, m.Line, want)
+		}
+	}
+	if len(log.Runtime) != faults || log.Lines != faults*(bufferSize/20+1) {
+		t.Errorf("%d messages in %d lines", len(log.Runtime), log.Lines)
 	}
 }

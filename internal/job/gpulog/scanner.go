@@ -3,6 +3,7 @@ package gpulog
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +14,8 @@ import (
 const (
 	// listLimit bounds each list of a Log. As many items again are kept if each is of a new kind.
 	listLimit = 10000
+	// noticesPerItem makes the list of notices longer, as each rank of a large job may give several.
+	noticesPerItem = 4
 	// maxStreams bounds the processes and devices whose unfinished messages are remembered.
 	maxStreams = 1 << 14
 )
@@ -29,12 +32,16 @@ type stream struct {
 	wrapped wrappedLine
 	listing listing
 	report  sanitizerReport
+	block   block
+	// traceback is open, and exception is the last one that no rule knew.
+	traceback *traceback
+	exception *Message
 }
 
-// line is a line of a log, less its prefixes.
+// line is a line of a log. text is raw less its prefixes.
 type line struct {
 	Origin
-	text string
+	text, raw string
 }
 
 // scanner turns lines into a Log.
@@ -48,20 +55,29 @@ type scanner struct {
 	lastDriverLine driverLine
 	events         map[eventID]eventSeries
 	// timeout is a ring's, whose process the next line may name.
-	timeout       *Event
-	waves         map[waveID]*WaveGroup
-	sites         map[wave.Address]Site
-	tasksAreHosts bool
-	lateKinds     map[string]bool
-	// hostless holds, by task, the messages whose host srun may yet name.
-	hostless map[int][]*Message
+	timeout   *Event
+	waves     map[waveID]*WaveGroup
+	sites     map[wave.Address]Site
+	labels    labels
+	lateKinds map[string]bool
+	// namedDevice has the address from the first of NVIDIA's lines about a lost GPU.
+	namedDevice line
+	// draining are the events whose machine still needs a reset or reboot.
+	draining []*Event
+	// hints, said and lastOfKind serve the producers' rules.
+	hints      map[wave.Fault][]Fact
+	said       map[saying]*Message
+	lastOfKind map[wave.Fault]*Message
+	// latest is the last traceback to begin, and unproven the last exception that may have been handled.
+	latest   *traceback
+	unproven *Message
 	// thrown holds the errors seen, and whether one came with the job's rank.
 	thrown map[thrownID]bool
 }
 
 func newScanner(options Options) *scanner {
 	return &scanner{
-		log:        &Log{Runtime: []*Message{}, Driver: []*PageFault{}, Events: []*Event{}, Waves: []*WaveGroup{}, Warnings: []string{}},
+		log:        &Log{Runtime: []*Message{}, Driver: []*PageFault{}, Events: []*Event{}, Waves: []*WaveGroup{}, Notices: []*Message{}, Warnings: []string{}},
 		options:    options,
 		streams:    map[streamID]*stream{},
 		openFaults: map[deviceID]*PageFault{},
@@ -69,7 +85,10 @@ func newScanner(options Options) *scanner {
 		waves:      map[waveID]*WaveGroup{},
 		sites:      map[wave.Address]Site{},
 		lateKinds:  map[string]bool{},
-		hostless:   map[int][]*Message{},
+		attention:  firstLines,
+		hints:      map[wave.Fault][]Fact{},
+		said:       map[saying]*Message{},
+		lastOfKind: map[wave.Fault]*Message{},
 		thrown:     map[thrownID]bool{},
 	}
 }
@@ -102,9 +121,10 @@ func (s *scanner) plainLine(origin Origin, raw []byte) {
 		if !first && anchors().find(part) < 0 {
 			continue
 		}
-		l := line{Origin: origin}
-		l.text = stripAllPrefixes(shortened(part), &l.Origin, s.options)
-		s.tasksAreHosts = s.tasksAreHosts || differ(l.task, l.Rank)
+		l := line{Origin: origin, raw: shortened(part)}
+		l.text = stripAllPrefixes(l.raw, &l.Origin, s.options)
+		readMarks(&l)
+		s.labels.note(l)
 		s.read(l)
 		if first {
 			origin, first = l.Origin, false
@@ -126,14 +146,23 @@ func shortened(raw []byte) string {
 }
 
 func (s *scanner) read(l line) {
-	if l.text == "" || s.settleTimeout(l) || s.readTaskExit(l) || s.readPageFault(l) || s.readEvent(l) {
+	if l.text == "" || s.settleTimeout(l) || s.readPageFault(l) || s.readEvent(l) {
 		return
 	}
+	ended, inside := s.followTraceback(&l)
 	from := s.streams[l.streamID()]
-	if s.readWave(l, from) || s.readSanitizer(l, from) || s.readMessage(l) || from == nil {
+	if inside || s.readWave(l, from) || s.readSanitizer(l, from) || s.readBlock(l, from) {
 		return
 	}
-	s.readContinuation(l, from)
+	message := s.readRule(l, s.readMessage(l))
+	switch {
+	case ended != nil:
+		s.raised(ended, l, message)
+	case message == nil && from != nil:
+		s.readContinuation(l, from)
+	case message != nil && message.IsExit():
+		s.proveException(message)
+	}
 }
 
 func (o *Origin) streamID() streamID {
@@ -178,23 +207,30 @@ func (s *scanner) admit(length int, kind string) bool {
 
 func (s *scanner) finish() {
 	s.settleTimeout(line{})
-	s.log.Runtime = withoutStrayDispatches(s.log.Runtime)
-	for _, message := range s.log.Runtime {
-		fill(&message.Fault, wave.UnknownFault)
-		message.Meaning = message.meaning()
-		if s.tasksAreHosts {
-			message.demoteTask()
-		}
+	s.log.Runtime, s.log.Notices = s.finishRules(withoutStrayDispatches(s.log.Runtime)), s.finishRules(s.log.Notices)
+	s.log.Events = withoutRetoldLosses(s.log.Events)
+	var origins []*Origin
+	for _, message := range slices.Concat(s.log.Runtime, s.log.Notices) {
+		origins = append(origins, &message.Origin)
 	}
 	for _, fault := range s.log.Driver {
 		fault.decodeStatus()
-		fault.Meaning = fault.meaning()
+		fault.Meaning, origins = fault.meaning(), append(origins, &fault.Origin)
+	}
+	for _, event := range s.log.Events {
+		origins = append(origins, &event.Origin)
 	}
 	for _, group := range s.log.Waves {
-		group.Site = s.sites[group.PC]
-		if s.tasksAreHosts {
-			group.demoteTask()
-		}
+		group.Site, origins = s.sites[group.PC], append(origins, &group.Origin)
+	}
+	s.settleLabels(origins)
+	s.placeByLaunchers()
+	s.promoteProgress()
+	for _, message := range slices.Concat(s.log.Runtime, s.log.Notices) {
+		fill(&message.Fault, wave.UnknownFault)
+		fill(&message.Summary, message.summary())
+		fill(&message.Meaning, message.meaning())
+		fill(&message.Action, message.action())
 	}
 }
 

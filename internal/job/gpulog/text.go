@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/job/producer"
 	"gpudbg/wave"
 )
 
@@ -70,12 +71,19 @@ func (all *paragraphs) of(title, meaning string, origin *Origin, count int, unit
 // WriteText prints a log's findings in plain words, those that came first in it first.
 func WriteText(w io.Writer, log *Log) error {
 	if log.Empty() {
-		_, err := fmt.Fprintf(w, "No GPU fault in %s.\n", terminal.Count(int(log.Lines), "line"))
+		_, err := fmt.Fprintf(w, "Nothing recognised in %s: no message of a failure that gpucore knows.\n", terminal.Count(int(log.Lines), "line"))
 		return err
 	}
 	all := &paragraphs{byTitle: map[string]*paragraph{}}
 	for _, m := range log.Runtime {
 		all.addMessage(m)
+	}
+	// The verdict has said what became of the others.
+	alone := len(log.Runtime)+len(log.Driver)+len(log.Events) == 0 && !slices.ContainsFunc(log.Notices, func(m *Message) bool { return !m.isAside() })
+	for _, m := range log.Notices {
+		if alone || !m.isAside() {
+			all.addMessage(m)
+		}
 	}
 	for _, f := range log.Driver {
 		all.addPageFault(f)
@@ -103,20 +111,22 @@ func WriteText(w io.Writer, log *Log) error {
 }
 
 func (all *paragraphs) addMessage(m *Message) {
-	title := FaultWords(m.Fault)
-	if m.Fault == wave.NoFault {
-		title = "GPU core dump"
+	p := all.of(m.Summary, m.Meaning, &m.Origin, 1, "message")
+	p.grave = !m.isAside()
+	for _, fact := range m.Facts {
+		if !strings.Contains(m.Summary, string(fact.Value)) || len(m.Facts) > 1 && slices.ContainsFunc(m.Facts, func(f Fact) bool { return f.Name == fact.Name && f != fact }) {
+			p.add(strings.ReplaceAll(fact.Name, "_", " "), brief(string(fact.Value)))
+		}
 	}
-	if m.Kernel != "" {
-		title += " in " + brief(KernelName(m.Kernel))
+	if s := m.Source; s != nil && s.File != "" {
+		p.add("source", string(s.File)+given(":%d", s.Line))
 	}
-	if a := m.Assertion; a != nil && a.Placed() {
-		title += fmt.Sprintf(" at %s:%d", a.File, a.Line)
+	if m.IsExit() {
+		p.add("task", terminal.Ranges(m.Named))
 	}
-	if a := m.Access; a != nil && a.Line.Known {
-		title += fmt.Sprintf(" at %s:%d", a.File, a.Line.Value)
+	if m.Count > 1 {
+		p.add("printed", terminal.Count(m.Count, "time"))
 	}
-	p := all.of(title, m.Meaning, &m.Origin, 1, "message")
 	if a := m.Access; a != nil {
 		p.add("access", fmt.Sprintf("%s of %s in %s memory", a.Kind, terminal.Count(a.Size, "byte"), a.Space))
 		if a.Function != m.Kernel {
@@ -147,7 +157,9 @@ func (all *paragraphs) addMessage(m *Message) {
 	if d := m.Dispatch; d != nil && d.Grid.Known {
 		p.add("launch", fmt.Sprintf("grid %s, workgroup %s", d.Grid, d.Workgroup))
 	}
-	p.add("waits in", string(m.Collective)+given(" number %d", m.Sequence))
+	if m.Fault == CollectiveTimeout && (m.Collective != "" || m.Sequence.Known) {
+		p.add("waits in", string(cmp.Or(m.Collective, "collective"))+given(" number %d", m.Sequence))
+	}
 	p.add("dump", string(m.DumpFile))
 	if m.DumpFile == "" && m.DumpFallback == "" && m.DumpError != "" {
 		p.add("no dump", string(m.DumpError)+" (see gpucore doctor)")
@@ -156,6 +168,8 @@ func (all *paragraphs) addMessage(m *Message) {
 		p.add("caution", "processes wrote these lines at once, so a detail may be another's")
 	}
 }
+
+func (m *Message) isAside() bool { return m.IsExit() || m.Fault == producer.Progress }
 
 func (all *paragraphs) addPageFault(f *PageFault) {
 	title := "page fault"
@@ -171,7 +185,7 @@ func (all *paragraphs) addPageFault(f *PageFault) {
 }
 
 func (all *paragraphs) addEvent(e *Event) {
-	title := cmp.Or(given("Xid %d", e.Xid), "driver error "+string(e.Kind))
+	title := e.Name()
 	if e.Process != "" {
 		title += " in " + string(e.Process)
 	}
@@ -179,7 +193,23 @@ func (all *paragraphs) addEvent(e *Event) {
 	p.grave = e.Blame != BlameAftermath
 	p.add("page", given("%s", e.Address))
 	p.add("access", string(e.Access))
-	p.add("GPU", string(e.Device))
+	if e.Kind == SXid {
+		p.add("switch", string(e.Device))
+	} else {
+		p.add("GPU", string(e.Device))
+	}
+	p.add("unit", string(e.Unit))
+}
+
+// Name returns "Xid 79", or the kind in words.
+func (e *Event) Name() string {
+	switch e.Kind {
+	case Xid:
+		return given("Xid %d", e.Xid)
+	case SXid:
+		return given("SXid %d", e.Xid)
+	}
+	return strings.NewReplacer("_", " ", "gpu", "GPU", "vram", "VRAM", "mes_", "MES ", "iommu", "IOMMU").Replace(string(e.Kind))
 }
 
 func (all *paragraphs) addWaves(g *WaveGroup) {
@@ -241,12 +271,16 @@ func (p *paragraph) text(palette terminal.Palette) string {
 	if p.meaning != "" {
 		text.WriteString("  " + terminal.Clean(p.meaning) + "\n")
 	}
+	width := 10
+	for _, r := range p.rows {
+		width = max(width, len(r.label))
+	}
 	for _, r := range p.rows {
 		values := strings.Join(r.values[:min(len(r.values), shownValues)], ", ")
 		if more := len(r.values) - shownValues; more > 0 {
 			values += " and " + terminal.Number(more) + " more"
 		}
-		fmt.Fprintf(&text, "  %s  %s\n", palette.Faint(fmt.Sprintf("%-10s", r.label)), terminal.Clean(values))
+		fmt.Fprintf(&text, "  %s  %s\n", palette.Faint(fmt.Sprintf("%-*s", width, r.label)), terminal.Clean(values))
 	}
 	return text.String()
 }

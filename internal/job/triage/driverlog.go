@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"gpudbg/internal/job/answer"
 	"gpudbg/internal/job/gpulog"
 	"gpudbg/wave"
 )
@@ -32,9 +33,16 @@ func driverRecords(log *gpulog.Log) []*Failure {
 	for _, fault := range log.Driver {
 		items = append(items, driverItem{record: pageFaultRecord(fault), line: fault.Origin})
 	}
-	for _, event := range log.Events {
-		if event.Blame != gpulog.BlameAftermath {
+	for i, event := range log.Events {
+		// The driver's demand for a reset may be all that is left of an error.
+		if event.Blame != gpulog.BlameAftermath || event.Action.Drains() {
 			items = append(items, driverItem{eventRecord(event), event.Origin, event.Kind == gpulog.RingTimeout})
+		}
+		// Older drivers name the GPU only when they go on to reset it.
+		if event.Kind == gpulog.Reset && i > 0 && log.Events[i-1].Device == "" && len(items) > 0 {
+			if last := items[len(items)-1]; last.line == log.Events[i-1].Origin && last.line.Host == event.Host && event.Line-last.line.Line <= burstLines {
+				last.record.GPU = pciName(string(event.Device))
+			}
 		}
 	}
 	if len(items) == 0 && len(log.Runtime) == 0 {
@@ -58,6 +66,10 @@ func driverRecords(log *gpulog.Log) []*Failure {
 			next.PID = wave.Optional[int]{}
 		}
 		first.learn(next.Origin)
+		if next.Action.Drains() && first.Action.Or(next.Action) != first.Action {
+			first.Meaning += " " + next.Meaning
+		}
+		first.Action = first.Action.Or(next.Action)
 		for _, page := range next.Clues.Pages {
 			first.addPage(wave.Known(page))
 		}
@@ -105,6 +117,10 @@ func pageFaultRecord(fault *gpulog.PageFault) *Failure {
 	line.PID.Known = line.PID.Value != 0
 	f := newRecord(FromDriver, wave.MemoryViolation, line, fault.Meaning)
 	f.GPU, f.Summary = pciName(string(fault.Device)), "Page fault"
+	// The driver's own address space is not the program's to fix.
+	if f.Action = answer.FixProgram; fault.VMID == wave.Known(0) {
+		f.Action = ""
+	}
 	f.addPage(fault.Address)
 	if fault.Decoded {
 		f.Summary += fmt.Sprintf(" (%s) by %s", fault.Access, fault.Actor())
@@ -123,21 +139,23 @@ func pageFaultRecord(fault *gpulog.PageFault) *Failure {
 
 func eventRecord(event *gpulog.Event) *Failure {
 	f := newRecord(FromDriver, event.Fault, event.Origin, event.Meaning)
-	f.GPU = pciName(string(event.Device))
+	f.GPU, f.Action = pciName(string(event.Device)), event.Action
 	f.addPage(event.Address)
 	if event.Blame == gpulog.BlameHardware || event.Kind == gpulog.ResetFailed {
 		f.Role = Broken
 	}
 	label := string(event.Kind)
 	if f.Summary = strings.TrimSuffix(event.Meaning, "."); event.Xid.Known {
-		label, f.Summary = fmt.Sprint("xid", event.Xid), fmt.Sprint("Xid ", event.Xid)
+		label, f.Summary = fmt.Sprint(event.Kind, event.Xid), event.Name()+". "+f.Summary
 	}
-	switch {
-	case event.Fault == wave.HardwareError && event.Xid.Known:
-		f.Summary += ". " + strings.TrimSuffix(event.Meaning, ".")
-	case event.Fault != wave.UnknownFault && event.Xid.Known:
-		f.Summary += " (" + gpulog.FaultWords(event.Fault) + ")"
+	if event.Xid.Known && event.Fault != wave.UnknownFault && event.Fault != wave.HardwareError {
+		f.Summary = fmt.Sprintf("%s (%s)", event.Name(), gpulog.FaultWords(event.Fault))
 	}
-	f.Signature = logSignature(f.Fault, label, string(event.Access))
+	// Signatures are stored, and the first release did not decode these.
+	signed := f.Fault
+	if event.Kind == gpulog.ShaderError {
+		signed = wave.UnknownFault
+	}
+	f.Signature = logSignature(signed, label, string(event.Access))
 	return f
 }

@@ -10,6 +10,7 @@ import (
 	"gpudbg/coredump"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
+	"gpudbg/internal/job/gpulog"
 	"gpudbg/internal/job/rank"
 	"gpudbg/wave"
 )
@@ -98,6 +99,9 @@ func dumpRecord(v *diagnose.Verdict, dump *coredump.Dump) *Failure {
 		Evidence: FromDump, Signature: v.Signature, Fault: v.Fault, Role: roleOf(v), Kernel: v.Kernel,
 		Summary: v.Summary, Confidence: Text(v.Confidence), Warnings: slices.Clone(v.Warnings), Detail: detailOf(v),
 	}
+	if f.Role == Faulted {
+		f.Action = gpulog.ActionFor(f.Fault)
+	}
 	noted := dump.Origin
 	f.learn(Origin{
 		Host: Text(noted.Host), HostFrom: InDump, Rank: noted.Rank, RankFrom: InDump, PID: noted.PID,
@@ -134,6 +138,8 @@ func roleOf(v *diagnose.Verdict) Role {
 	switch {
 	case v.Fault == wave.UnknownFault:
 		return Unclear
+	case v.Fault == wave.HardwareError:
+		return Broken
 	// A hang beside a fault means that the fault only served to force a dump.
 	case v.Fault == wave.NoFault, v.Hang != nil:
 		return Waiting

@@ -152,7 +152,7 @@ func TestOutputIsTheSameHoweverTheWorkIsSplit(t *testing.T) {
 func TestALogSaysWhatADumpCannot(t *testing.T) {
 	f := newFolder(t)
 	f.link("rocm/null_scalar-gfx942/gpucore.zst", "alone/gpucore.77")
-	f.write("alone/job.out", "3: "+kernelFault("n1", 0, "amplify")+"3: GPU core dump created: gpucore.77\n")
+	f.write("alone/job.out", "2: start\n3: "+kernelFault("n1", 0, "amplify")+"3: GPU core dump created: gpucore.77\n")
 	if r := f.triage(); len(r.Failures) != 1 || r.Buckets[0].Kernel != "amplify" || r.Buckets[0].Ranks != "3" {
 		t.Errorf("a GPU core without its host core:\n%s", render(t, "text", r))
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gpudbg/internal/diagnose"
+	"gpudbg/internal/job/answer"
 	"gpudbg/wave"
 )
 
@@ -32,6 +33,10 @@ type Failure struct {
 	Meaning Text `json:"meaning"`
 	// Step tells apart waits at one place: the number of a collective.
 	Step wave.Optional[int] `json:"step"`
+	// Action is what this failure calls for, if it is the job's first cause.
+	Action answer.Action `json:"action"`
+	// Named are the ranks that a message is about, if it is not about its writer.
+	Named []int `json:"named_ranks,omitempty"`
 	// Detail is greater for a record that says more.
 	Detail int   `json:"detail"`
 	Clues  Clues `json:"clues"`
@@ -66,10 +71,14 @@ const (
 	FromDriver  Evidence = "driver"
 	// FromAPI is the error that a later call into CUDA or HIP returned.
 	FromAPI Evidence = "api"
+	// FromDebugger is a transcript of cuda-gdb or ROCgdb.
+	FromDebugger Evidence = "debugger"
+	// FromNotice is a framework's or launcher's message that tells of no GPU fault.
+	FromNotice Evidence = "notice"
 )
 
 // richestFirst is the order in which records are joined.
-var richestFirst = []Evidence{FromDump, FromRuntime, FromDriver, FromAPI}
+var richestFirst = []Evidence{FromDump, FromRuntime, FromDebugger, FromDriver, FromAPI, FromNotice}
 
 // Clues are what two records of one failure can have in common, besides their origin.
 type Clues struct {
@@ -77,7 +86,28 @@ type Clues struct {
 	Queues []wave.Address `json:"queues,omitempty"`
 	// DumpName is the base name of the dump, as it is or as a log gives it.
 	DumpName string `json:"dump_name,omitempty"`
+	// Op, Group and Elements describe the collective that timed out. Elements is 0 if unknown.
+	Op       string `json:"op,omitempty"`
+	Group    string `json:"group,omitempty"`
+	Elements int    `json:"elements,omitempty"`
+	// Counters are the numbers of the last collectives that the rank had queued and finished, if it said.
+	Counters []int `json:"counters,omitempty"`
+	// First marks the exit that the launcher saw first.
+	First bool `json:"first,omitempty"`
+	// RaisedAt is the user's line in Python's traceback.
+	RaisedAt string `json:"raised_at,omitempty"`
+	// Scope says within what LocalRank counts, if not within a host.
+	Scope Scope `json:"scope,omitempty"`
 }
+
+// Scope is what a local rank counts within.
+type Scope string
+
+// The scopes other than a host.
+const (
+	InEngine Scope = "engine"
+	InGroup  Scope = "group"
+)
 
 // Source says where a host, rank or time was learnt.
 type Source string

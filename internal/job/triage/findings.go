@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/job/answer"
 	"gpudbg/internal/job/gpulog"
 )
 
@@ -15,16 +16,7 @@ const fewest = 4
 // findings lists what stands out, the most telling first.
 func findings(r *Report) []Finding {
 	current, history := splitHistory(r.Failures)
-	// A reset makes every process on the GPU report a hang, so beside a real fault those are victims.
-	hangsAreVictims := slices.ContainsFunc(current, func(f *Failure) bool { return f.Role.isFault() && f.Fault != gpulog.Hang })
-	var faults, waiting []*Failure
-	for _, f := range current {
-		if f.Role == Waiting || f.Fault == gpulog.Hang && hangsAreVictims {
-			waiting = append(waiting, f)
-		} else if f.Role.isFault() {
-			faults = append(faults, f)
-		}
-	}
+	faults, waiting := faultsAndWaits(current)
 	processes := withoutRetold(faults)
 	silent := silentRanks(faults, waiting)
 	all := slices.Concat(culprits(processes, waiting, silent), brokenGPUs(faults))
@@ -34,6 +26,19 @@ func findings(r *Report) []Finding {
 		first, odd = odd, first
 	}
 	return append([]Finding{}, slices.Concat(all, silent, first, odd, suspects(r.Failures), widespread(r.Buckets), brokenAtAnotherTime(history))...)
+}
+
+func faultsAndWaits(failures []*Failure) (faults, waiting []*Failure) {
+	// A reset makes every process on the GPU report a hang, so beside a real fault those are victims.
+	hangsAreVictims := slices.ContainsFunc(failures, func(f *Failure) bool { return f.Role.isFault() && f.Fault != gpulog.Hang })
+	for _, f := range failures {
+		if f.Role == Waiting || f.Fault == gpulog.Hang && hangsAreVictims {
+			waiting = append(waiting, f)
+		} else if f.Role.isFault() {
+			faults = append(faults, f)
+		}
+	}
+	return faults, waiting
 }
 
 func about(kind FindingKind, text string, failures ...*Failure) Finding {
@@ -81,7 +86,7 @@ func whoAll(failures []*Failure) string {
 	case 1:
 		return failures[0].who()
 	case len(ranks):
-		return "ranks " + terminal.Ranges(ranks)
+		return answer.Ranks(ranks)
 	default:
 		return fmt.Sprint(count, " processes")
 	}
@@ -223,18 +228,11 @@ func silentRanks(faults, waiting []*Failure) []Finding {
 	return []Finding{{Kind: SilentRank, Text: text, Ranks: missing, Signatures: []string{}}}
 }
 
-// headline is the most telling finding, or else the largest bucket.
-func headline(r *Report) string {
-	if len(r.Findings) > 0 && r.Findings[0].Kind != Widespread && r.Findings[0].Kind != PastHardwareFault {
-		return r.Findings[0].Text
-	}
+// fleetHeadline is the most telling finding, or else the largest bucket, where no one cause stands out.
+func fleetHeadline(r *Report) string {
 	switch {
-	case len(r.Failures) == 0 && len(r.Unreadable) > 0:
-		return "No GPU failure in the files that could be read"
-	case len(r.Failures) == 0:
-		return "No GPU failure found"
-	case len(r.Failures) == 1:
-		return capitalised(r.Failures[0].who()) + ": " + r.Failures[0].Summary
+	case len(r.Findings) > 0 && r.Findings[0].Kind != Widespread && r.Findings[0].Kind != PastHardwareFault:
+		return r.Findings[0].Text
 	case len(r.Buckets) == 1:
 		return fmt.Sprintf("All %s are alike: %s", terminal.Count(len(r.Failures), "failure"), r.Buckets[0].Summary)
 	}

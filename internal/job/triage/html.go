@@ -68,7 +68,8 @@ func WriteHTML(w io.Writer, r *Report) error {
 	for _, u := range r.Unreadable {
 		unreadable = append(unreadable, u.Path+": "+u.Error)
 	}
-	body := []markup{element("h1", escaped(r.Headline)), list(findings), element(`p class="totals"`, escaped(r.totals())), picture(r)}
+	body := []markup{element("h1", escaped(r.Headline)), factList(r.verdictFacts()), list(findings),
+		element(`p class="totals"`, escaped(r.totals())), waitPicture(r), picture(r)}
 	if len(r.Buckets) > 0 {
 		body = append(body, element("h2", "Buckets"))
 	}
@@ -84,12 +85,16 @@ func WriteHTML(w io.Writer, r *Report) error {
 	return err
 }
 
-func bucketSection(number int, b *Bucket) markup {
-	var facts []markup
-	for _, f := range b.facts() {
-		facts = append(facts, element("dt", escaped(f.label)), element("dd", escaped(f.value)))
+func factList(facts []fact) markup {
+	var rows []markup
+	for _, f := range facts {
+		rows = append(rows, element("dt", escaped(f.label)), element("dd", escaped(f.value)))
 	}
-	content := []markup{element("h3", escaped(fmt.Sprintf("%d. %s ", number, b.Summary)), element("small", escaped(b.tags()))), element("dl", facts...)}
+	return element("dl", rows...)
+}
+
+func bucketSection(number int, b *Bucket) markup {
+	content := []markup{element("h3", escaped(fmt.Sprintf("%d. %s ", number, b.Summary)), element("small", escaped(b.tags()))), factList(b.facts())}
 	if verdict := b.verdictText(); verdict != "" {
 		tag := markup("details")
 		if b.Role.isFault() {

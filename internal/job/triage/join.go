@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -83,6 +84,9 @@ func join(records []*Failure) []*Failure {
 		for _, record := range batch {
 			alone := inFolder[folderOf(record)] == 1 && len(index[clue{kind: "folder", text: folderOf(record)}]) == 1
 			owner, sure := bestOwner(record, index, alone, func(f *Failure) bool { return !taken[claim{f, evidence}] && f.Evidence != evidence })
+			if evidence == FromDebugger && owner == nil {
+				owner = examined(record, index)
+			}
 			if owner == nil {
 				own := *record
 				failures = append(failures, &own)
@@ -96,6 +100,17 @@ func join(records []*Failure) []*Failure {
 		}
 	}
 	return failures
+}
+
+// examined returns the failure beside a transcript whose dump it opened, or that is in the same kernel. People open one dump many times.
+func examined(transcript *Failure, index map[clue][]*Failure) *Failure {
+	for _, f := range index[clue{kind: "folder", text: folderOf(transcript)}] {
+		opened := transcript.Clues.DumpName != "" && transcript.Clues.DumpName == f.Clues.DumpName
+		if opened || way(f) == way(transcript) && related(f.Fault, transcript.Fault) {
+			return f
+		}
+	}
+	return nil
 }
 
 func addToIndex(index map[clue][]*Failure, f *Failure) {
@@ -154,7 +169,7 @@ func overlap(a, b []wave.Address) bool {
 func fit(record, f *Failure) int {
 	timedOut := record.Fault == gpulog.CollectiveTimeout
 	switch {
-	case !related(record.Fault, f.Fault) && (!timedOut || f.Role != Waiting), record.Role == Broken && f.Role != Broken,
+	case record.Evidence == FromNotice, !related(record.Fault, f.Fault) && (!timedOut || f.Role != Waiting), record.Role == Broken && f.Role != Broken,
 		// A fault that no wave shows, such as a copy's, must not vanish among those who wait. A forced dump reads as an abort.
 		f.Fault == wave.NoFault && record.Role.isFault() && record.Fault != wave.Abort && record.Fault != gpulog.Hang,
 		conflict(shortHost(record.Host), shortHost(f.Host)), conflict(record.Rank, f.Rank),
@@ -206,9 +221,14 @@ func (f *Failure) absorb(record *Failure, sure bool) {
 			f.Logs = append(slices.Clip(f.Logs), log)
 		}
 	}
+	// The driver knows best what the machine needs.
+	if record.Evidence == FromDriver && (record.Action.Drains() || record.Role == Broken) {
+		f.Action = record.Action
+	}
 	if !sure {
 		return
 	}
+	f.Action, f.Clues.RaisedAt = cmp.Or(f.Action, record.Action), cmp.Or(f.Clues.RaisedAt, record.Clues.RaisedAt)
 	f.learn(record.Origin)
 	if !f.Step.Known {
 		f.Step = record.Step

@@ -1,12 +1,14 @@
 package triage
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/diagnose/report"
+	"gpudbg/internal/job/answer"
 )
 
 // What the text, Markdown and HTML forms have in common. All of it is still untrusted.
@@ -121,6 +123,9 @@ func (b *Bucket) verdictText() string {
 func (r *Report) totals() string {
 	text := fmt.Sprintf("%s in %s, from %s and %s", terminal.Count(len(r.Failures), "failure"), terminal.Count(len(r.Buckets), "bucket"),
 		terminal.Count(r.Read.Dumps, "dump"), terminal.Count(r.Read.Logs, "text file"))
+	if r.Read.Flights > 0 {
+		text = strings.Replace(text, " and ", ", ", 1) + " and " + terminal.Count(r.Read.Flights, "flight record")
+	}
 	if len(r.Unreadable) > 0 {
 		text += fmt.Sprintf("; %s could not be read", terminal.Count(len(r.Unreadable), "file"))
 	}
@@ -130,9 +135,68 @@ func (r *Report) totals() string {
 	return text + "."
 }
 
-// laterFindings are those that the headline has not said.
+// laterFindings are those that the verdict has not said.
 func (r *Report) laterFindings() []Finding {
-	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return strings.HasSuffix(r.Headline, f.Text) })
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool {
+		return strings.HasSuffix(r.Headline, f.Text) || r.Verdict != nil && slices.Contains(r.Verdict.subsumes, f.Kind)
+	})
+}
+
+// verdictFacts are the lines under the headline. A label stands only on the first of its lines.
+func (r *Report) verdictFacts() (facts []fact) {
+	const shown = 6
+	v := r.Verdict
+	if v == nil {
+		return nil
+	}
+	add := func(label string, values ...string) {
+		if more := len(values) - shown; more > 1 {
+			values = append(values[:shown:shown], fmt.Sprintf("and %s more, which --json lists", terminal.Number(more)))
+		}
+		for _, value := range values {
+			facts, label = append(facts, fact{label, value}), ""
+		}
+	}
+	add("culprit", v.culpritText())
+	add("confidence", string(v.Confidence))
+	add("evidence", v.Evidence...)
+	add("then", v.Consequences...)
+	add("action", strings.TrimSpace(string(cmp.Or(r.Action, "unknown"))+". "+string(v.Advice)))
+	return facts
+}
+
+func (v *Verdict) culpritText() string {
+	const mostDevices = 8
+	var ranks []int
+	hosts, gpus := map[string]bool{}, map[string]bool{}
+	for _, c := range v.Culprits {
+		if c.Rank.Known {
+			ranks = append(ranks, c.Rank.Value)
+		}
+		hosts[string(c.Host)], gpus[string(c.GPU)] = true, true
+	}
+	delete(hosts, "")
+	delete(gpus, "")
+	parts := []string{"no rank is named"}
+	if len(ranks) > 0 {
+		parts[0] = answer.Ranks(answer.Set(ranks))
+	}
+	if len(hosts) > 0 {
+		parts = append(parts, "host "+nameRanges(sortedKeys(hosts)))
+	}
+	if len(gpus) > 0 && len(gpus) <= mostDevices {
+		noun := "GPU "
+		if strings.HasPrefix(v.Cause, "SXid") {
+			noun = "switch "
+		}
+		parts = append(parts, noun+nameRanges(sortedKeys(gpus)))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// isFolded reports whether the verdict has said all that there is to say of a bucket.
+func (r *Report) isFolded(b *Bucket) bool {
+	return r.Verdict != nil && r.Verdict.folded[b.Signature] && b.best.Evidence != FromDump && !b.New.Value
 }
 
 // withOutput returns the dumps on which commands ran, in order of path.

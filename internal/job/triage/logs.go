@@ -11,21 +11,37 @@ import (
 
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
+	"gpudbg/internal/job/answer"
 	"gpudbg/internal/job/gpulog"
+	"gpudbg/internal/job/producer"
 	"gpudbg/wave"
 )
 
 // summaryName is how much of a kernel's name fits in a summary.
 const summaryName = 80
 
-// recordsOfLog returns one record for each failure that a log tells of.
-func recordsOfLog(log *gpulog.Log, path string, named Origin) []*Failure {
-	records := slices.Concat(runtimeRecords(log), driverRecords(log))
-	for _, record := range records {
-		record.Inputs = []string{path}
-		record.learn(named)
+// OfLog returns the report on one log that has been read already, and is called name.
+func OfLog(log *gpulog.Log, name string) *Report {
+	return harvestOfLog(log, name, func() Origin { return originOfName(name) }).report()
+}
+
+// harvestOfLog has one record for each failure that a log tells of. named gives what the file's name says.
+func harvestOfLog(log *gpulog.Log, path string, named func() Origin) *harvest {
+	found := &harvest{read: Tally{Logs: 1}}
+	if log.Empty() {
+		return found
 	}
-	return records
+	errors, notes := noticeRecords(log)
+	found.records = slices.Concat(runtimeRecords(log), driverRecords(log), errors)
+	found.notes = slices.Concat(notes, harmlessEvents(log, found.records))
+	excuseTrapped(found.records, log)
+	origin := named()
+	for _, record := range slices.Concat(found.records, found.notes) {
+		if record.Inputs = []string{path}; record.Named == nil {
+			record.learn(origin)
+		}
+	}
+	return found
 }
 
 // logSignature has the shape of a verdict's. People store signatures, so what goes into one must never change.
@@ -44,6 +60,11 @@ func newRecord(evidence Evidence, fault wave.Fault, line gpulog.Origin, meaning 
 		Host: Text(line.Host), HostFrom: LogLine, Rank: line.Rank, RankFrom: LogLine,
 		Time: line.Time, TimeFrom: LogLine, LocalRank: line.LocalRank, PID: line.PID,
 	})
+	if line.Worker {
+		f.Clues.Scope = InEngine
+	} else if line.InGroup {
+		f.Clues.Scope = InGroup
+	}
 	return f
 }
 
@@ -85,7 +106,7 @@ func runtimeRecords(log *gpulog.Log) []*Failure {
 		records = append(records, messageRecord(m, kernel))
 	}
 	for _, g := range groups {
-		m := &gpulog.Message{Fault: g.Fault, Origin: g.Origin, Meaning: "The debug agent printed waves that stopped with " + string(g.StopReason) + "."}
+		m := &gpulog.Message{Fault: g.Fault, Origin: g.Origin, Action: gpulog.ActionFor(g.Fault), Meaning: "The debug agent printed waves that stopped with " + string(g.StopReason) + "."}
 		records = append(records, messageRecord(m, cmp.Or(g.Kernel, g.Function)))
 	}
 	return withRanksOfEchoes(records)
@@ -94,16 +115,20 @@ func runtimeRecords(log *gpulog.Log) []*Failure {
 func messageRecord(m *gpulog.Message, kernel gpulog.Text) *Failure {
 	f := newRecord(FromRuntime, m.Fault, m.Origin, m.Meaning)
 	f.Kernel, f.Step, f.Summary = Text(gpulog.KernelName(kernel)), m.Sequence, capitalised(gpulog.FaultWords(m.Fault))
+	f.Action, f.Clues.RaisedAt = m.Action, m.Fact(gpulog.RaisedAt)
+	f.Clues.Op, f.Clues.Group, f.Clues.Elements = string(m.Collective), string(m.Group), m.Elements.Value
 	switch {
 	case m.Hardware():
 		f.Role = Broken
 	case m.Fault == gpulog.CollectiveTimeout:
 		f.Role = Waiting
-	case m.Fault == wave.UnknownFault && !m.Echo():
+	case m.Fault == wave.UnknownFault && !m.Echo() && m.Producer == "":
 		f.Role = Unclear
 	}
 	if m.Echo() {
 		f.Evidence = FromAPI
+	} else if m.Producer == producer.DebuggerName {
+		f.Evidence = FromDebugger
 	}
 	if m.Node.Known {
 		f.GPU = Text(fmt.Sprint("node-", m.Node))
@@ -135,7 +160,9 @@ func messageRecord(m *gpulog.Message, kernel gpulog.Text) *Failure {
 		}
 	case m.Collective != "":
 		label = string(m.Collective)
-		f.Summary = "Timed out waiting in " + label
+		f.Summary = timedOutIn + label
+	case m.Fault == gpulog.CollectiveTimeout:
+		f.Summary = timedOutIn + "a collective"
 	case f.Kernel != "":
 		f.Summary += " in " + symbols.Shorten(string(f.Kernel), summaryName)
 		label, _, _ = strings.Cut(label, "<")
@@ -150,6 +177,14 @@ func messageRecord(m *gpulog.Message, kernel gpulog.Text) *Failure {
 		f.Summary += " near address 0"
 	case m.Fault == wave.QueueError:
 		parts = append(parts, string(cmp.Or(m.Status, m.Code)))
+	}
+	switch {
+	case m.Access != nil && m.Access.Line.Known:
+		f.Summary += " at " + answer.Place(string(m.Access.File), m.Access.Line.Value)
+	case m.Producer != "" && m.Fault != gpulog.CollectiveTimeout, m.Echo(), m.Fault == wave.UnknownFault && m.Summary != "":
+		if f.Summary = m.Summary; m.Source.Place() != "" && !m.Echo() {
+			parts = append(parts, m.Source.Place())
+		}
 	}
 	f.Signature = logSignature(m.Fault, label, parts...)
 	return f
@@ -176,13 +211,14 @@ func withRanksOfEchoes(records []*Failure) []*Failure {
 	}
 	replaced := map[*Failure]bool{}
 	for i, echo := range echoes {
-		origin, line := echo.Origin, echo.Line
+		origin, line, clues := echo.Origin, echo.Line, echo.Clues
 		*echo = model
 		// With several of either, which GPU and address go with which rank is unknown.
 		if len(echoes) > 1 || len(nameless) > 1 {
 			echo.Origin, echo.Clues, echo.Line = Origin{}, Clues{}, line
 		}
 		echo.learn(origin)
+		echo.Clues.RaisedAt, echo.Clues.Scope = clues.RaisedAt, clues.Scope
 		if i < len(nameless) {
 			replaced[nameless[i]] = true
 		}

@@ -31,28 +31,28 @@ func TestFindings(t *testing.T) {
 		{"one culprit", files{"job.out": "17: " + kernelFault("node03", 1, "scatter") + timeouts(64, 17)},
 			[]int{63, 1}, []FindingKind{Culprit}, "Rank 17 (node03, GPU index-1) failed while 63 others waited: Memory violation in scatter"},
 		{"a culprit without a prefix", files{"job.out": memoryFault(3, 0x7000000) + timeouts(64, 17)},
-			[]int{63, 1}, []FindingKind{Culprit, SilentRank}, "job.out:1 (GPU node-3), probably rank 17, failed while 63 others waited"},
+			[]int{63, 1}, []FindingKind{Culprit, SilentRank}, "One process, probably rank 17, failed while 63 others waited"},
 		{"a culprit whose neighbours were ended", files{"job.out": memoryFault(3, 0x7000000) + strings.Replace(timeouts(64, 17), timeout(16, 41), "", 1)},
-			[]int{62, 1}, []FindingKind{Culprit, SilentRank}, "probably one of ranks 16-17, failed while 62 others waited"},
+			[]int{62, 1}, []FindingKind{Culprit, SilentRank}, "GPU node-3 failed while 62 others waited"},
 		{"a reset's victims", files{"job.out": "0: HW Exception by GPU node-2 reason :GPU Hang\n1: " + memoryFault(2, 0x7000000) + "2: HW Exception by GPU node-2 reason :GPU Hang\n"},
 			[]int{2, 1}, []FindingKind{Culprit}, "Rank 1 (GPU node-2) failed while 2 others"},
-		{"a silent rank", files{"job.out": timeouts(64, 17)}, []int{63}, []FindingKind{SilentRank}, "from rank 17, while the other 63 waited"},
+		{"a silent rank", files{"job.out": timeouts(64, 17)}, []int{63}, []FindingKind{SilentRank}, "Nothing shows that rank 17 waited, while 63 others did"},
 		{"a rank at another collective", files{"job.out": timeouts(8, 5) + timeout(5, 40)}, []int{8}, []FindingKind{OddRank}, "Rank 5 differs from the other 7"},
-		{"all wait alike", files{"job.out": timeouts(8, -1)}, []int{8}, nil, "All 8 failures are alike"},
+		{"all wait alike", files{"job.out": timeouts(8, -1)}, []int{8}, nil, "Ranks 0-7: Timed out waiting in ALLREDUCE number 41"},
 		{"the earliest, across zones", files{
 			"rank0.log": "2026-01-02T03:00:09Z " + kernelFault("a1", 0, "add"),
 			"rank1.log": "2026-01-02T04:00:05+01:00 " + kernelFault("a2", 0, "mul"),
-		}, []int{1, 1}, []FindingKind{Earliest}, "Rank 1 (a2, GPU index-0) failed first, 4s before the next by the log"},
+		}, []int{1, 1}, []FindingKind{Earliest}, "Rank 1 (a2, GPU index-0): Memory violation in mul"},
 		{"a whole second leads nothing within it", files{
 			"rank0.log": "2026-01-02T03:00:09Z " + memoryFault(2, 0x7000000), "rank1.log": "2026-01-02T03:00:09.2Z " + memoryFault(3, 0x8000000),
-		}, []int{2}, nil, "All 2"},
+		}, []int{2}, nil, "Ranks 0 and 1: Memory violation"},
 		{"a reset without its cause", files{"dmesg": "amdgpu 0000:03:00.0: amdgpu: GPU reset begin!\n"}, []int{1}, nil, "The driver reset the GPU"},
 		{"a timeout after another process's fault", files{"dmesg": pageFault("[10.000]", "03:00.0", 7, 0x7000000) +
 			"[20.000] amdgpu 0000:03:00.0: ring gfx timeout, signaled seq=1\n[20.001] amdgpu 0000:03:00.0:  Process desk pid 9 thread desk pid 9\n"}, []int{1}, nil, "Page fault"},
 		{"an assert without a place", files{"job.out": "unknown:0: unknown: block: [0,0,0], thread: [3,0,0] Assertion `i < 9` failed.\n"}, []int{1}, nil, "Failed assert: i < 9"},
-		{"no times, no earliest", files{"rank0.log": memoryFault(2, 0x7000000), "rank1.log": memoryFault(3, 0x8000000)}, []int{2}, nil, "All 2"},
+		{"no times, no earliest", files{"rank0.log": memoryFault(2, 0x7000000), "rank1.log": memoryFault(3, 0x8000000)}, []int{2}, nil, "Ranks 0 and 1: Memory violation"},
 		{"the order of one log", files{"job.out": "9: " + memoryFault(2, 0x7000000) + "3: " + memoryFault(3, 0x8000000)},
-			[]int{2}, []FindingKind{Earliest}, "Rank 9 (GPU node-2) failed first, by the order of the log"},
+			[]int{2}, []FindingKind{Earliest}, "Ranks 3 and 9: Memory violation"},
 		{"a bad GPU", files{
 			"a.log": kernelFault("n7", 3, "add"), "b.log": kernelFault("n7", 3, "mul"), "c.log": kernelFault("n7", 3, "sum"),
 			"d.log": kernelFault("n1", 0, "mul"), "e.log": kernelFault("n2", 5, "mul"),
@@ -78,7 +78,7 @@ func TestFindings(t *testing.T) {
 		{"old lines of a kernel's log explain nothing", files{
 			"job.out":      "2026-03-01T10:10:00Z " + timeout(0, 41) + "2026-03-01T10:10:00Z " + timeout(1, 41),
 			"node01/dmesg": pageFault("2026-01-02T03:00:00Z", "03:00.0", 7, 0x7000000) + "2026-01-09T03:00:00Z NVRM: Xid (PCI:0000:cb:00): 94, Contained\n",
-		}, []int{2, 1, 1}, []FindingKind{PastHardwareFault}, "4 failures of 3 kinds, 2 of them: Timed out"},
+		}, []int{2, 1, 1}, []FindingKind{PastHardwareFault}, "Ranks 0 and 1: Timed out"},
 		{"a fault after the others gave up", files{"job.out": "2026-03-01T10:10:00Z " + timeout(0, 41) + "1: 2026-03-01T10:30:00Z " + memoryFault(2, 0x7000000)},
 			[]int{1, 1}, nil, "2 failures of 2 kinds"},
 		{"a fault before they did", files{"job.out": "2026-03-01T10:10:00Z " + timeout(0, 41) + "1: 2026-03-01T10:00:00Z " + memoryFault(2, 0x7000000)},
@@ -94,10 +94,10 @@ func TestFindings(t *testing.T) {
 		{"a failed reset", files{"node01/dmesg": "amdgpu 0000:03:00.0: amdgpu: GPU reset(2) failed\n"},
 			[]int{1}, []FindingKind{HardwareFault}, "GPU 03:00.0 of node01 is out of service: The GPU did not come back"},
 		{"hardware known only by its rank", files{"job.out": "[rank6]: CUDA error: uncorrectable ECC error encountered\n"},
-			[]int{1}, []FindingKind{HardwareFault}, "Rank 6 met a hardware error"},
+			[]int{1}, []FindingKind{HardwareFault}, "Rank 6: Uncorrectable ECC error"},
 		{"many GPUs of one job", files{"job.out": memoryFault(2, 0x7000000) + memoryFault(3, 0x8000000) + memoryFault(4, 0x9000000)},
-			[]int{3}, []FindingKind{Earliest, Widespread}, "failed first"},
-		{"nothing", files{"job.out": "step 1\n", "empty.log": ""}, nil, nil, "No GPU failure found"},
+			[]int{3}, []FindingKind{Earliest, Widespread}, "3 reports: Memory violation"},
+		{"nothing", files{"job.out": "step 1\n", "empty.log": ""}, nil, nil, "Nothing recognised"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			r := triageLogs(t, c.logs)
@@ -110,7 +110,7 @@ func TestFindings(t *testing.T) {
 				kinds = append(kinds, f.Kind)
 			}
 			if !slices.Equal(counts, c.counts) || !slices.Equal(kinds, c.kinds) || !strings.Contains(r.Headline, c.headline) || len(r.Unreadable) > 0 {
-				t.Errorf("buckets of %v with findings %v, want %v with %v and %q:\n%s", counts, kinds, c.counts, c.kinds, c.headline, render(t, "text", r))
+				t.Errorf("buckets of %v with findings %v, want %v with %v and %q:\n%s", counts, kinds, c.counts, c.kinds, c.headline, r.Headline)
 			}
 		})
 	}

@@ -13,6 +13,13 @@ import (
 func WriteMarkdown(w io.Writer, r *Report) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "## GPU triage\n\n**%s**\n\n", prose(r.Headline))
+	for _, f := range r.verdictFacts() {
+		if f.label == "" {
+			text.WriteString("  - " + prose(f.value) + "\n")
+		} else {
+			fmt.Fprintf(&text, "- **%s:** %s\n", f.label, prose(f.value))
+		}
+	}
 	for _, finding := range r.laterFindings() {
 		text.WriteString("- " + prose(finding.Text) + "\n")
 	}

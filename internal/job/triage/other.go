@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"gpudbg/coredump"
+	"gpudbg/internal/job/flight"
 	"gpudbg/internal/job/gpulog"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/unpack"
 )
 
-var errUnknownFile = errors.New("neither a core dump, a text log nor a program")
+var errUnknownFile = errors.New("neither a core dump, a text log, a flight record nor a program")
 
 // readOther reads a file that is no sound core: a log, a program, or something to list as unreadable.
 func (r *run) readOther(f *file) *harvest {
@@ -37,6 +38,8 @@ func (r *run) readOther(f *file) *harvest {
 		return r.refuse(f, err)
 	case isStored(head):
 		return &harvest{}
+	case flight.Recognise(head):
+		return r.readFlight(f, buffered)
 	case isProgram(head):
 		if namedLikeDump(f.path) {
 			return r.refuse(f, f.err)
@@ -53,10 +56,7 @@ func (r *run) readOther(f *file) *harvest {
 		return r.refuse(f, err)
 	}
 	name := r.Shard.name(f.path)
-	found := &harvest{read: Tally{Logs: 1}}
-	if !log.Empty() {
-		found.records = recordsOfLog(log, name, r.originOf(originOfName(f.inner())))
-	}
+	found := harvestOfLog(log, name, func() Origin { return r.originOf(originOfName(f.inner())) })
 	if log.Lines > 0 {
 		for _, warning := range log.Warnings {
 			found.warnings = append(found.warnings, name+": "+warning)

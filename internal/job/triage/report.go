@@ -1,5 +1,5 @@
-// Package triage turns a job's or a fleet's dumps and logs into one report: which
-// failures are the same bug, which came first, and whether a GPU is to blame.
+// Package triage turns a job's or a fleet's dumps, logs and flight records into one report:
+// what started it, on which rank, what to do, and which failures are the same bug.
 //
 // Each file gives records on its own, and a report is a function of the sorted
 // records. That is why neither the number of workers nor a split into parts can
@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"gpudbg/internal/diagnose"
+	"gpudbg/internal/job/answer"
+	"gpudbg/internal/job/flight"
 	"gpudbg/wave"
 )
 
@@ -24,14 +26,26 @@ type Text = diagnose.Text
 type Report struct {
 	Schema int    `json:"schema"`
 	Format string `json:"format"`
+	// Version is that of the stored records. See migrate.
+	Version int `json:"version"`
 	// Headline is the answer in one line.
-	Headline string    `json:"headline"`
+	Headline string `json:"headline"`
+	// CulpritRanks is nil if the evidence names nobody. CulpritHosts are their hosts, or those of a broken device.
+	CulpritRanks []int         `json:"culprit_ranks"`
+	CulpritHosts []string      `json:"culprit_hosts"`
+	Action       answer.Action `json:"action"`
+	// Verdict is nil if nothing was recognised.
+	Verdict  *Verdict  `json:"verdict"`
 	Findings []Finding `json:"findings"`
 	// Buckets are largest first, and Failures earliest first.
-	Buckets    []*Bucket    `json:"buckets"`
-	Failures   []*Failure   `json:"failures"`
-	Unreadable []Unreadable `json:"unreadable"`
-	Read       Tally        `json:"read"`
+	Buckets  []*Bucket  `json:"buckets"`
+	Failures []*Failure `json:"failures"`
+	// Notes are what is no failure but bears on the verdict: exits, counters, and the drivers' harmless lines.
+	Notes []*Failure `json:"notes"`
+	// Flights are where each rank's flight record says it stood.
+	Flights    []*flight.Dump `json:"flights"`
+	Unreadable []Unreadable   `json:"unreadable"`
+	Read       Tally          `json:"read"`
 	// Gone lists the baseline's signatures that no bucket has. It is nil without a baseline.
 	Gone     []string `json:"gone"`
 	Part     *Part    `json:"part"`
@@ -42,7 +56,8 @@ type Report struct {
 type Tally struct {
 	Dumps int `json:"dumps"`
 	// Logs counts every text file, with a fault in it or not.
-	Logs int `json:"logs"`
+	Logs    int `json:"logs"`
+	Flights int `json:"flight_records"`
 }
 
 // Unreadable is a file that gave nothing, and why.

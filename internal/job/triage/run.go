@@ -12,6 +12,7 @@ import (
 	"gpudbg/coredump"
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/job/flight"
 	"gpudbg/internal/store/unpack"
 	"gpudbg/trap"
 )
@@ -40,7 +41,8 @@ type Options struct {
 // run is one triage under way.
 type run struct {
 	Options
-	cache *symbols.Cache
+	cache   *symbols.Cache
+	flights flight.Reader
 	// programFolders are searched for every dump, after its own.
 	programFolders []string
 }
@@ -54,7 +56,7 @@ func Run(paths []string, options Options) *Report {
 	files, unlisted := walk(paths)
 	r.programFolders = programFolders(files)
 	units := r.unitsOf(files)
-	all := &harvest{}
+	all := &harvest{partial: r.Shard.Count > 1}
 	for _, u := range unlisted {
 		if r.Shard.owns(u.Path) {
 			all.unreadable = append(all.unreadable, Unreadable{r.Shard.name(u.Path), u.Error})

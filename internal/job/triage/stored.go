@@ -13,6 +13,7 @@ import (
 
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/job/flight"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/unpack"
 )
@@ -49,6 +50,9 @@ func Load(path string) (*Report, error) {
 	if report.Schema != cli.Schema {
 		return nil, fmt.Errorf("%s has schema %d, and this gpucore reads %d: use a newer one", path, report.Schema, cli.Schema)
 	}
+	if report.Version > version {
+		return nil, fmt.Errorf("%s has version %d, and this gpucore reads up to %d: use a newer one", path, report.Version, version)
+	}
 	return report, nil
 }
 
@@ -71,9 +75,12 @@ func decode(r io.Reader) (*Report, error) {
 	switch {
 	case report.Buckets == nil:
 		return nil, errors.New("it has no buckets")
-	case slices.Contains(report.Buckets, nil), slices.ContainsFunc(report.records(), damaged), report.Part != nil && !report.Part.valid():
+	case slices.Contains(report.Buckets, nil), slices.ContainsFunc(slices.Concat(report.records(), report.Notes), damaged),
+		slices.ContainsFunc(report.Flights, func(d *flight.Dump) bool { return d == nil || d.Rank < 0 || d.Rank >= flight.MaxRanks }),
+		report.Part != nil && !report.Part.valid():
 		return nil, errors.New("it is damaged")
 	}
+	report.migrate()
 	return &report, nil
 }
 
@@ -124,13 +131,12 @@ func Merge(paths []string) (*Report, error) {
 			missing.Missing = append(missing.Missing, index)
 		}
 	}
+	m.all.partial = missing.Missing != nil
 	report := m.all.report()
 	if missing.Missing == nil {
 		return report, nil
 	}
-	// What is missing would pass for ranks that stayed silent.
-	report.Findings = slices.DeleteFunc(report.Findings, func(f Finding) bool { return f.Kind == SilentRank })
-	report.Headline = fmt.Sprintf("Incomplete, %d of %d parts: %s", len(m.seen), missing.Count, headline(report))
+	report.Headline = fmt.Sprintf("Incomplete, %d of %d parts: %s", len(m.seen), missing.Count, report.Headline)
 	report.Warnings = append(report.Warnings, missing.Error())
 	return report, missing
 }
@@ -197,6 +203,6 @@ func (m *merger) add(file string, report *Report) error {
 			m.all.offer(record, bucket.Verdict)
 		}
 	}
-	m.all.add(&harvest{records: report.records(), unreadable: report.Unreadable, read: report.Read, warnings: report.Warnings})
+	m.all.add(&harvest{records: report.records(), notes: report.Notes, flights: report.Flights, unreadable: report.Unreadable, read: report.Read, warnings: report.Warnings})
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf16"
+
+	"gpudbg/internal/job/answer"
 )
 
 // The samples were written by the first release, and stay as they are.
@@ -17,8 +19,20 @@ func TestFirstFormatStillOpens(t *testing.T) {
 	must(t, err)
 	merged.Compare(whole)
 	if b := merged.Buckets[len(merged.Buckets)-1]; len(merged.Buckets) != 2 || merged.HasNew() || len(merged.Gone) > 0 ||
-		b.Ranks != "2" || b.Verdict == nil || b.Verdict.Kernel != whole.Buckets[1].Kernel || len(merged.Unreadable) != 1 {
+		b.Ranks != "2" || b.Verdict == nil || b.Verdict.Kernel != whole.Buckets[1].Kernel || len(merged.Unreadable) != 1 ||
+		!slices.Equal(merged.CulpritRanks, []int{2}) || merged.Action != answer.FixProgram {
 		t.Errorf("%s", render(t, "markdown", merged))
+	}
+}
+
+// The first release stored no actions, so they are worked out from what it did store.
+func TestFirstVersionGainsItsActions(t *testing.T) {
+	for name, want := range map[string]answer.Action{"xid79": answer.RebootNode, "xid48": answer.ResetGPU, "ring": answer.RestartJob} {
+		r, err := Merge([]string{"testdata/v1/" + name + ".json"})
+		must(t, err)
+		if r.Action != want || r.Version != version {
+			t.Errorf("%s:\n%s", name, render(t, "text", r))
+		}
 	}
 }
 
@@ -52,6 +66,7 @@ func TestMergeRefusesWhatWouldMislead(t *testing.T) {
 		"count twice":                 {whole, whole},
 		"cut off":                     {whole[:len(whole)/2]},
 		"no buckets":                  {`{"schema": 1}`},
+		"reads up to":                 {strings.Replace(whole, `"version": 2`, `"version": 3`, 1)},
 		"use a newer one":             {strings.Replace(whole, `"schema": 1`, `"schema": 2`, 1)},
 	} {
 		parts := newFolder(t)
@@ -93,6 +108,10 @@ func FuzzMerge(f *testing.F) {
 		must(f, err)
 		f.Add(string(sample))
 	}
+	hung := newFolder(f)
+	hung.stalled("", 3, 1)
+	hung.write("job.out", timeout(0, 1)+"srun: error: n1: task 1: Killed\n")
+	f.Add(render(f, "json", hung.triage()))
 	f.Fuzz(func(t *testing.T, text string) {
 		var m merger
 		m.seen, m.sources = map[int]string{}, map[string]string{}

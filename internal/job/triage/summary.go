@@ -7,11 +7,15 @@ import (
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/diagnose"
+	"gpudbg/internal/job/flight"
 )
 
 // harvest is all that reading gives, in any order.
 type harvest struct {
-	records []*Failure
+	records, notes []*Failure
+	flights        []*flight.Dump
+	// partial is true if these are only some of the run's files.
+	partial bool
 	// examples holds each signature's best dump. Other verdicts are dropped, which bounds memory.
 	examples   map[string]example
 	unreadable []Unreadable
@@ -34,12 +38,12 @@ func (h *harvest) offer(record *Failure, verdict *diagnose.Verdict) {
 }
 
 func (h *harvest) add(other *harvest) {
-	h.records = append(h.records, other.records...)
+	h.records, h.notes, h.flights = append(h.records, other.records...), append(h.notes, other.notes...), append(h.flights, other.flights...)
 	for _, e := range other.examples {
 		h.offer(e.record, e.verdict)
 	}
 	h.unreadable = append(h.unreadable, other.unreadable...)
-	h.read = Tally{h.read.Dumps + other.read.Dumps, h.read.Logs + other.read.Logs}
+	h.read = Tally{h.read.Dumps + other.read.Dumps, h.read.Logs + other.read.Logs, h.read.Flights + other.read.Flights}
 	h.warnings = append(h.warnings, other.warnings...)
 }
 
@@ -47,8 +51,11 @@ func (h *harvest) report() *Report {
 	slices.SortFunc(h.records, byPlace)
 	slices.SortFunc(h.unreadable, func(a, b Unreadable) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Error, b.Error)) })
 	slices.Sort(h.warnings)
+	slices.SortFunc(h.notes, byPlace)
+	slices.SortFunc(h.flights, func(a, b *flight.Dump) int { return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Path, b.Path)) })
 	r := &Report{
-		Schema: cli.Schema, Format: Format, Buckets: []*Bucket{}, Failures: join(h.records), Read: h.read,
+		Schema: cli.Schema, Format: Format, Version: version, Notes: append([]*Failure{}, h.notes...), Flights: append([]*flight.Dump{}, h.flights...),
+		Buckets: []*Bucket{}, Failures: join(h.records), Read: h.read,
 		Unreadable: append([]Unreadable{}, slices.Compact(h.unreadable)...), Warnings: append([]string{}, slices.Compact(h.warnings)...),
 	}
 	slices.SortFunc(r.Failures, byTime)
@@ -68,7 +75,7 @@ func (h *harvest) report() *Report {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Signature, b.Signature))
 	})
 	r.Findings = findings(r)
-	r.Headline = headline(r)
+	r.judge(h.partial)
 	return r
 }
 

@@ -60,6 +60,8 @@ func brokenGPUs(faults []*Failure) []Finding {
 	for _, part := range parts {
 		first, subject := groups[part][0], part.String()+" has a hardware error"
 		switch {
+		case strings.HasPrefix(first.Summary, "SXid"):
+			subject = strings.Replace(subject, "GPU", "switch", 1)
 		case first.Fault == wave.UnknownFault:
 			// A reset can fail through the driver or firmware too.
 			subject = part.String() + " is out of service"
@@ -97,7 +99,7 @@ func distinctFaults(failures []*Failure) []*Failure {
 		}
 	}
 	return slices.DeleteFunc(failures, func(f *Failure) bool {
-		return f.Role != Faulted || f.Kernel == "" && (f.Fault == wave.UnknownFault || placed[family(f.Fault)])
+		return f.Role != Faulted || f.Evidence == FromNotice || f.Kernel == "" && (f.Fault == wave.UnknownFault || placed[family(f.Fault)])
 	})
 }
 
@@ -158,7 +160,7 @@ func gpusInOneLog(bucket *Bucket) (most int) {
 
 // widespread answers "my code or a bad GPU?" for the largest fault that has a place in the code, or that many GPUs of one job have.
 func widespread(buckets []*Bucket) []Finding {
-	for i, bucket := range buckets {
+	for _, bucket := range buckets {
 		if bucket.Role != Faulted || bucket.Fault == gpulog.Hang {
 			continue
 		}
@@ -176,7 +178,7 @@ func widespread(buckets []*Bucket) []Finding {
 			}
 			what = fmt.Sprintf("one kind of fault on at least %d GPUs in one log", count)
 		}
-		text := fmt.Sprintf("Bucket %d has %s. That points to the code or its input, not to one GPU", i+1, what)
+		text := fmt.Sprintf("There is %s, which points to the code or its input, not to one GPU: %s", what, bucket.Summary)
 		return []Finding{about(Widespread, text, bucket.failures...)}
 	}
 	return nil

@@ -3,6 +3,7 @@ package triage
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"gpudbg/internal/base/terminal"
@@ -11,16 +12,31 @@ import (
 // shownAlike is how many unreadable files are listed for one reason.
 const shownAlike = 10
 
+// WriteVerdict prints only the answer, with which the whole report opens.
+func WriteVerdict(w io.Writer, r *Report) error {
+	_, err := io.WriteString(w, r.verdictText(terminal.PaletteFor(w)))
+	return err
+}
+
+func (r *Report) verdictText(palette terminal.Palette) string {
+	var text strings.Builder
+	text.WriteString(palette.Strong(terminal.Clean(r.Headline)) + "\n")
+	for _, f := range r.verdictFacts() {
+		fmt.Fprintf(&text, "  %s  %s\n", palette.Faint(fmt.Sprintf("%-10s", f.label)), terminal.Clean(f.value))
+	}
+	for _, finding := range r.laterFindings() {
+		text.WriteString(terminal.Clean(finding.Text) + "\n")
+	}
+	return text.String()
+}
+
 // WriteText prints the report for a terminal. Its first line is the headline.
 func WriteText(w io.Writer, r *Report) error {
 	palette, clean := terminal.PaletteFor(w), terminal.Clean
 	var text strings.Builder
-	text.WriteString(palette.Strong(clean(r.Headline)) + "\n")
-	for _, finding := range r.laterFindings() {
-		text.WriteString(clean(finding.Text) + "\n")
-	}
+	text.WriteString(r.verdictText(palette))
 	text.WriteString(palette.Faint(r.totals()) + "\n")
-	for i, b := range r.Buckets {
+	for i, b := range slices.DeleteFunc(slices.Clone(r.Buckets), r.isFolded) {
 		summary := clean(b.Summary)
 		if b.Role.isFault() {
 			summary = palette.Bad(summary)

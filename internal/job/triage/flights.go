@@ -1,0 +1,101 @@
+package triage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"gpudbg/internal/job/answer"
+	"gpudbg/internal/job/flight"
+)
+
+var errRankless = errors.New("a flight recorder's dump, but only its name can give its rank: end that with the number, as in trace_7")
+
+func (r *run) readFlight(f *file, contents io.Reader) *harvest {
+	origin := r.originOf(originOfName(f.inner()))
+	_, rank := splitFlightName(f.path)
+	if own := originOfName(filepath.Base(f.path)).Rank; own.Known {
+		rank = own.Value
+	} else if rank < 0 && origin.Rank.Known {
+		rank = origin.Rank.Value
+	}
+	if rank < 0 || rank >= flight.MaxRanks {
+		return r.refuse(f, errRankless)
+	}
+	dump, err := r.flights.Read(contents, time.Unix(0, f.modified))
+	if err != nil {
+		return r.refuse(f, err)
+	}
+	dump.Rank, dump.Path, dump.Host = rank, r.Shard.name(f.path), string(origin.Host)
+	return &harvest{flights: []*flight.Dump{dump}, read: Tally{Flights: 1}}
+}
+
+// splitFlightName parts a name such as trace_7.json into what all ranks' files share, and the rank or -1.
+func splitFlightName(path string) (prefix string, rank int) {
+	name := plainName(path)
+	if extension := filepath.Ext(name); !numberIn(strings.TrimPrefix(extension, ".")).Known {
+		name = strings.TrimSuffix(name, extension)
+	}
+	prefix = strings.TrimRight(name, "0123456789")
+	if number := numberIn(name[len(prefix):]); number.Known {
+		return prefix, number.Value
+	}
+	return prefix, -1
+}
+
+// flightJobs parts the dumps, which are in order of rank, into jobs. A job's files may
+// lie in a folder for each host, so they are parted only as far as ranks would repeat.
+func flightJobs(dumps []*flight.Dump) [][]*flight.Dump {
+	prefix := func(d *flight.Dump) string { p, _ := splitFlightName(d.Path); return p }
+	keys := []func(d *flight.Dump) string{
+		func(*flight.Dump) string { return "" },
+		prefix,
+		func(d *flight.Dump) string { return filepath.Dir(filepath.Dir(d.Path)) + "/" + prefix(d) },
+		func(d *flight.Dump) string { return filepath.Dir(d.Path) + "/" + prefix(d) },
+	}
+	var jobs map[string][]*flight.Dump
+	for _, key := range keys {
+		jobs = map[string][]*flight.Dump{}
+		repeats := false
+		for _, d := range dumps {
+			// Of a rank's two files that nothing parts, the first is kept.
+			if job := jobs[key(d)]; len(job) > 0 && job[len(job)-1].Rank == d.Rank {
+				repeats = true
+			} else {
+				jobs[key(d)] = append(job, d)
+			}
+		}
+		if !repeats {
+			break
+		}
+	}
+	var all [][]*flight.Dump
+	for _, key := range sortedKeys(jobs) {
+		all = append(all, jobs[key])
+	}
+	return all
+}
+
+// explainFlights returns what the flight records show, or nil.
+func explainFlights(dumps []*flight.Dump) *answer.Answer {
+	var found []*answer.Answer
+	var places []string
+	for _, job := range flightJobs(dumps) {
+		if a := flight.Explain(job); a != nil {
+			found, places = append(found, a), append(places, fmt.Sprintf("%s and the like: %s", job[0].Path, a.Summary))
+		}
+	}
+	switch {
+	case len(found) == 0:
+		return nil
+	// One hang may have been dumped twice, or in both formats.
+	case !slices.ContainsFunc(found, func(a *answer.Answer) bool { return !slices.Equal(a.Culprits, found[0].Culprits) }):
+		return found[0]
+	}
+	return &answer.Answer{Summary: fmt.Sprintf("The flight records are of %d jobs or moments, which differ", len(found)),
+		Confidence: answer.Guess, Evidence: places, Advice: "Triage each one's files alone."}
+}

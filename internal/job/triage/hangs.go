@@ -1,0 +1,204 @@
+package triage
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/job/answer"
+	"gpudbg/internal/job/gpulog"
+	"gpudbg/internal/job/producer"
+)
+
+// The causes that show only in how the ranks wait.
+
+const lateAdvice = "See what the late rank does instead: gpudbg snapshot --job, while the job hangs, gives its Python line."
+
+// mismatch takes PyTorch's own word for it, or else compares the calls that timed out.
+func (q *inquiry) mismatch() *ruling {
+	reports := ofKind(q.waiting, producer.Mismatch)
+	switch {
+	case len(reports) > 0 && q.flight != nil && q.flight.Confidence == answer.Certain:
+		return &ruling{Answer: *q.flight, causes: reports}
+	case len(reports) > 0:
+		return &ruling{causes: reports, Answer: answer.Answer{Summary: reports[0].Summary, Confidence: answer.Certain, Action: answer.FixProgram}}
+	case q.flight != nil && q.flight.Culprits != nil:
+		return nil
+	}
+	timeouts := only(q.waiting, func(f *Failure) bool {
+		return f.Clues.Op != "" && f.Step.Known && f.Rank.Known && !isTransfer(f.Clues.Op)
+	})
+	if len(timeouts) < 2 || slices.ContainsFunc(timeouts, func(f *Failure) bool { return f.Step != timeouts[0].Step || f.Clues.Group != timeouts[0].Clues.Group }) {
+		return nil
+	}
+	camps := map[string][]*Failure{}
+	for _, f := range timeouts {
+		call := f.Clues.Op
+		if slices.Contains([]string{"ALLREDUCE", "BROADCAST", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE"}, call) && f.Clues.Elements > 0 {
+			call += " of " + terminal.Count(f.Clues.Elements, "element")
+		}
+		camps[call] = append(camps[call], f)
+	}
+	calls := sortedKeys(camps)
+	// Groups that only share a name or a number may well be at different calls.
+	if len(calls) < 2 || len(ranksOf(timeouts)) < len(timeouts) || slices.ContainsFunc(timeouts, func(f *Failure) bool { return f.Clues.Scope == InGroup }) {
+		return nil
+	}
+	slices.SortStableFunc(calls, func(a, b string) int { return cmp.Compare(len(camps[b]), len(camps[a])) })
+	usual, odd := camps[calls[0]], camps[calls[1]]
+	found := &ruling{causes: timeouts, Answer: answer.Answer{Confidence: answer.Likely, Action: answer.FixProgram}}
+	found.Summary = fmt.Sprintf("Collective mismatch at number %d: %s timed out in %s, but %s in %s", odd[0].Step.Value, answer.Ranks(ranksOf(odd)), calls[1],
+		answer.Ranks(ranksOf(usual)), calls[0])
+	if len(calls) == 2 && len(usual) > len(odd) {
+		found.Culprits = ranksOf(odd)
+	}
+	return found
+}
+
+// isTransfer reports whether the operation is numbered apart from collectives, and by each rank for itself.
+func isTransfer(op string) bool { return op == "SEND" || op == "RECV" || op == "COALESCED" }
+
+// network blames no rank, as either end of a link reports its errors.
+func (q *inquiry) network() *ruling {
+	reports := ofKind(q.waiting, producer.NetworkError)
+	if len(reports) == 0 {
+		return nil
+	}
+	first := reports[0]
+	// Ranks that give up and exit leave their peers with such errors.
+	if slices.ContainsFunc(ofKind(q.waiting, gpulog.CollectiveTimeout), func(f *Failure) bool { return f.Inputs[0] == first.Inputs[0] && f.Line < first.Line }) {
+		return nil
+	}
+	found := &ruling{causes: reports, Answer: answer.Answer{Summary: first.Summary, Confidence: answer.Likely, Action: answer.CheckNetwork}}
+	if hosts, _ := groupByPart(reports, hostOf); len(hosts) > 0 {
+		var names []string
+		for _, h := range hosts {
+			names = append(names, string(h.host))
+		}
+		found.Evidence = []string{"Reported by " + nameRanges(names) + "."}
+	}
+	return found
+}
+
+// hungKernel blames the ranks whose dumps show a kernel of the program's own, while others wait in a collective.
+func (q *inquiry) hungKernel() *ruling {
+	own := only(q.waiting, func(f *Failure) bool {
+		kernel := strings.ToLower(string(f.Kernel))
+		return f.Evidence == FromDump && kernel != "" && !strings.Contains(kernel, "nccl") && !strings.Contains(kernel, "rccl")
+	})
+	if odd := q.finding(OddRank); odd != nil && len(own) == len(q.waiting) && !oneSignature(own) {
+		found := &ruling{causes: only(own, func(f *Failure) bool { return f.Signature == odd.Signatures[0] }), blamed: true}
+		found.Summary, found.Culprits, found.Confidence = odd.Text, odd.Ranks, answer.Guess
+		return found
+	}
+	proven := only(own, func(f *Failure) bool { return f.Confidence == Text(answer.Certain) })
+	if len(own) == 0 || len(own) == len(q.waiting) && len(proven) < len(own) || !oneSignature(own) {
+		return nil
+	}
+	found := &ruling{causes: own, blamed: true}
+	found.Summary, found.Culprits, found.Confidence = subject(own, own[0].Summary), ranksOf(own), answer.Likely
+	if found.Advice = "gpucore explain on its dump says what the kernel waits for."; len(proven) > 0 {
+		found.Action = answer.FixProgram
+	}
+	return found
+}
+
+// recorded is what the flight records show.
+func (q *inquiry) recorded() *ruling {
+	if q.flight == nil || q.flight.Culprits == nil && q.late() != nil {
+		return nil
+	}
+	return &ruling{Answer: *q.flight}
+}
+
+// late blames the ranks that a message names, or whose own counters show that they never made the call.
+func (q *inquiry) late() *ruling {
+	if reports := only(ofKind(q.waiting, producer.LateRank), func(f *Failure) bool { return f.Named != nil }); len(reports) > 0 {
+		found := &ruling{causes: reports, Answer: answer.Answer{Summary: reports[0].Summary, Confidence: answer.Likely, Action: reports[0].Action, Culprits: reports[0].Named}}
+		if found.Action != "" {
+			found.Advice = lateAdvice
+		}
+		return found
+	}
+	timeouts := only(q.waiting, func(f *Failure) bool {
+		return f.Fault == gpulog.CollectiveTimeout && f.Step.Known && !isTransfer(f.Clues.Op)
+	})
+	// Those of one group and number say the same, and a job has few such.
+	timeouts = slices.CompactFunc(slices.SortedStableFunc(slices.Values(timeouts), func(a, b *Failure) int {
+		return cmp.Or(cmp.Compare(a.Step.Value, b.Step.Value), cmp.Compare(b.Clues.Group, a.Clues.Group), cmp.Compare(b.Clues.Op, a.Clues.Op))
+	}), func(a, b *Failure) bool { return a.Step == b.Step && a.Clues.Group == b.Clues.Group })
+	for _, wait := range timeouts[:min(len(timeouts), crowd)] {
+		behind := only(q.Notes, func(f *Failure) bool {
+			if len(f.Clues.Counters) != 2 || !f.Rank.Known || q.waited[f.Rank.Value] {
+				return false
+			}
+			enqueued, idle := f.Clues.Counters[0], f.Clues.Counters[0] <= max(f.Clues.Counters[1], 0)
+			// Without the group's name, only a counter that is just short shows it to be the same.
+			return idle && (wait.Clues.Group == f.Clues.Group && enqueued < wait.Step.Value || wait.Clues.Group == "" && enqueued == wait.Step.Value-1)
+		})
+		if len(behind) == 0 {
+			continue
+		}
+		found := &ruling{Answer: answer.Answer{Culprits: ranksOf(behind), Confidence: answer.Likely, Action: answer.FixProgram, Advice: lateAdvice}}
+		found.Summary = fmt.Sprintf("%s never entered %s number %d, in which the others timed out", answer.Ranks(found.Culprits), cmp.Or(wait.Clues.Op, "collective"), wait.Step.Value)
+		found.Evidence = []string{fmt.Sprintf("%s: the last collective that rank %d had queued is number %d.", behind[0].place(), behind[0].Rank.Value, behind[0].Clues.Counters[0])}
+		return found
+	}
+	return nil
+}
+
+// silent suspects the few ranks that did not time out with the rest.
+func (q *inquiry) silent() *ruling {
+	var suspects []int
+	if lead := q.finding(SilentRank); lead != nil {
+		suspects = slices.Clone(lead.Ranks)
+	}
+	for _, f := range ofKind(q.Notes, producer.Progress) {
+		if f.Rank.Known && !q.waited[f.Rank.Value] {
+			suspects = append(suspects, f.Rank.Value)
+		}
+	}
+	// One with a collective under way waited too, only not for long enough to time out.
+	busy := map[int]bool{}
+	for _, f := range q.Notes {
+		if c := f.Clues.Counters; len(c) == 2 && c[0] > max(c[1], 0) && f.Rank.Known {
+			busy[f.Rank.Value] = true
+		}
+	}
+	suspects = slices.DeleteFunc(answer.Set(suspects), func(rank int) bool { return busy[rank] })
+	if len(suspects) == 0 || len(suspects) >= len(q.waited) {
+		return nil
+	}
+	return &ruling{Answer: answer.Answer{Culprits: suspects, Confidence: answer.Guess,
+		Summary: fmt.Sprintf("nothing shows that %s waited, while %s did", answer.Ranks(suspects), terminal.Count(len(q.waited), "other"))}}
+}
+
+// waits is for a job of which only the waiting is known.
+func (q *inquiry) waits() *ruling {
+	if len(q.waiting) == 0 {
+		return nil
+	}
+	// Losing a peer comes after whatever ended the peer.
+	leading := only(q.waiting, func(f *Failure) bool { return f.Fault != producer.CommunicationError && f.Evidence != FromAPI })
+	if len(leading) == 0 {
+		if found := q.exit(); found != nil && found.Culprits != nil {
+			return found
+		}
+		leading = q.waiting
+	}
+	first := leading[0]
+	found := &ruling{causes: only(leading, func(f *Failure) bool { return f.Summary == first.Summary && f.Step == first.Step })}
+	found.Summary, found.Confidence = subject(found.causes, first.Summary+first.stepText()), answer.Guess
+	found.Advice = "Add the other ranks' output and flight records, or run gpudbg snapshot --job while it hangs."
+	if first.Evidence == FromDump {
+		found.Advice = "gpucore explain on a dump says what its kernel waits for."
+	}
+	if lead := q.silent(); lead != nil {
+		found.Culprits, found.Summary = lead.Culprits, lead.Summary+": "+first.Summary+first.stepText()
+	} else if odd := q.finding(OddRank); odd != nil {
+		found.Summary = odd.Text
+	}
+	return found
+}

@@ -1,0 +1,140 @@
+package triage
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"gpudbg/internal/dev/testflight"
+	"gpudbg/internal/job/answer"
+)
+
+func watchdog(rank int, op string, sequence, elements int) string {
+	return fmt.Sprintf("[rank%d]:[E102 03:04:05.5 a.cpp:1] [Rank %d] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=%d, OpType=%s, NumelIn=%d)\n", rank, rank, sequence, op, elements)
+}
+
+func dumpSignal(rank, enqueued int) string {
+	return fmt.Sprintf("[rank%d]: [PG ID 0 PG GUID 0(default_pg) Rank %d] Received a dump signal due to a collective timeout from  rank 0 and so on. "+
+		"Last enqueued NCCL work: %d, last completed NCCL work: 7.\n", rank, rank, enqueued)
+}
+
+func rootCause(rank int, host string, code int) string {
+	return fmt.Sprintf("Root Cause (first observed failure):\n[0]:\n  time      : x\n  host      : %s\n  rank      : %d (local_rank: %d)\n  exitcode  : %d (pid: 77)\n", host, rank, rank%8, code)
+}
+
+func raises(rank int, exception string) string {
+	return fmt.Sprintf("[rank%[1]d]: Traceback (most recent call last):\n[rank%[1]d]:   File \"/src/train.py\", line 30, in step\n[rank%[1]d]: %s\n", rank, exception)
+}
+
+const (
+	lostPeer     = "RuntimeError: [/gloo/transport/tcp/pair.cc:1] Connection closed by peer [10.0.0.2]:4100"
+	linkDown     = "n1:70:91 [0] a.cc:1 NCCL WARN NET/IB : Got completion from peer 10.0.0.7<4100> with error 12, opcode 0\n"
+	launchFailed = "RuntimeError: CUDA error: unspecified launch failure"
+	badAddress   = "RuntimeError: CUDA error: an illegal memory access was encountered"
+)
+
+func xid(stamp string, number int) string {
+	return fmt.Sprintf("%s NVRM: Xid (PCI:0000:cb:00): %d, text\n", stamp, number)
+}
+
+func TestVerdicts(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		logs     files
+		culprits []int
+		hosts    string
+		action   answer.Action
+		text     string
+	}{
+		{"a fault among waits and exits", files{"a": raises(9, badAddress) + timeouts(12, 9) + rootCause(9, "n2", 1)},
+			[]int{9}, "n2", answer.FixProgram, "raised at train.py:30"},
+		{"the launcher's first failure only waited", files{"a": watchdog(0, "ALLREDUCE", 7, 1) + watchdog(1, "ALLREDUCE", 7, 1) + rootCause(1, "n1", -6)},
+			nil, "", "", "Ranks 0 and 1: Timed out"},
+		{"a rank was killed", files{"a": raises(0, lostPeer) + raises(1, lostPeer) + rootCause(2, "n1", -9)}, []int{2}, "n1", "", "SIGKILL"},
+		{"a launcher kills what has timed out", files{"a": watchdog(0, "ALLREDUCE", 7, 1) + rootCause(1, "n1", -9)}, nil, "", "", "Timed out"},
+		{"an exception on the CPU", files{"a": raises(1, "KeyError: 'label'") + raises(0, lostPeer)}, []int{1}, "", answer.FixProgram, "KeyError at train.py:30"},
+		{"one that need not be the program's", files{"a": raises(1, "OSError: No space left on device")}, []int{1}, "", "", "OSError"},
+		{"an exception without a rank", files{"a": "Traceback (most recent call last):\n  File \"t.py\", line 3, in f\nTypeError: no\n" + rootCause(5, "n1", 1)},
+			[]int{5}, "n1", answer.FixProgram, "TypeError at t.py:3"},
+		{"srun's tasks are torchrun's hosts", files{"a": memoryFault(2, 0x7000000) + "failed (exitcode: -6) local_rank: 3 (pid: 9)\nsrun: error: n2: task 1: Exited with exit code 1\n" + rootCause(11, "n2", -6)},
+			[]int{11}, "n2", answer.FixProgram, "Rank 11"},
+		{"a late rank", files{"a": watchdog(0, "BROADCAST", 8, 1) + dumpSignal(1, 7) + dumpSignal(2, 8)}, []int{1}, "", answer.FixProgram, "never entered BROADCAST number 8"},
+		{"counters of another group", files{"a": watchdog(0, "BROADCAST", 800, 1) + dumpSignal(1, 7) + dumpSignal(2, 7)}, nil, "", "", "Timed out"},
+		{"calls that differ under one number", files{"a": watchdog(0, "ALLREDUCE", 8, 64) + watchdog(1, "ALLREDUCE", 8, 1) + watchdog(2, "ALLREDUCE", 8, 64)},
+			[]int{1}, "", answer.FixProgram, "rank 1 timed out in ALLREDUCE of 1 element"},
+		{"sizes that may differ", files{"a": watchdog(0, "ALLTOALL_BASE", 8, 64) + watchdog(1, "ALLTOALL_BASE", 8, 1)}, nil, "", "", "Timed out"},
+		{"calls of different groups", files{"a": watchdog(0, "ALLREDUCE", 8, 64) + strings.Replace(watchdog(2, "ALLREDUCE", 8, 1), "Rank 2", "Rank 0", 1)}, nil, "", "", "Timed out"},
+		{"the network", files{"a": linkDown + timeouts(2, -1)}, nil, "", answer.CheckNetwork, "10.0.0.7"},
+		{"a link that went with a crash", files{"a": linkDown + raises(8, badAddress)}, []int{8}, "", answer.FixProgram, "Memory violation"},
+		{"a link that went after a timeout", files{"a": timeouts(2, -1) + linkDown}, nil, "", "", "Timed out"},
+		{"DeepEP's trap is no fault", files{"a": "DeepEP timeout for dispatch senders, rank 1, responsible_channel = 0\n" + raises(1, launchFailed)}, nil, "", "", "DeepEP timed out"},
+		{"errors while a job is torn down", files{"a": timeouts(2, -1) + raises(1, launchFailed)}, nil, "", "", "Timed out"},
+		{"a vague error beside a telling one", files{"a": raises(1, launchFailed) + raises(4, badAddress)}, []int{4}, "", answer.FixProgram, "Rank 4"},
+		{"a lost GPU fails its rank", files{"a": "n2: [rank9]: " + launchFailed + "\n", "dmesg": xid("n2:", 79) + xid("n2:", 154)},
+			[]int{9}, "n2", answer.RebootNode, "Xid 79"},
+		{"the driver knows that an error was contained", files{"a": "[rank1]: CUDA error: uncorrectable ECC error encountered\n", "b/dmesg": xid("", 94)},
+			[]int{1}, "", answer.RestartJob, "Xid 94"},
+		{"a GPU lost hours after the job's own bug", files{"a": "2026-03-01T01:00:00Z [rank1]: " + badAddress + "\n", "dmesg": xid("2026-03-01T09:00:00Z n2:", 79)},
+			[]int{1}, "", answer.FixProgram, "Rank 1"},
+		{"a harmless Xid", files{"dmesg": xid("", 63)}, nil, "", "", "No failure recognised, but the driver notes: Xid 63"},
+		{"an Xid that the catalogue leaves open", files{"dmesg": xid("n1:", 74)}, nil, "n1", "", "NVLink"},
+		{"a rank within a group is not the job's", files{"a": "what():  [PG 2 Rank 1] Process group watchdog thread terminated with exception: CUDA error: misaligned address\n"},
+			nil, "", answer.FixProgram, "group's rank 1"},
+		{"an engine's number is not its worker's", files{"a": "(EngineCore_DP0 pid=20) RuntimeError: Worker failed with error 'CUDA error: misaligned address\n"},
+			nil, "", answer.FixProgram, "Misaligned"},
+		{"preemption", files{"a": "slurmstepd: error: *** JOB 4 ON n1 CANCELLED AT 2026-01-02T03:04:05 DUE TO PREEMPTION ***\nsrun: error: n1: task 0: Killed\n"},
+			nil, "", answer.RestartJob, "PREEMPTION"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			r := triageLogs(t, c.logs)
+			if text := render(t, "text", r); !slices.Equal(r.CulpritRanks, c.culprits) || strings.Join(r.CulpritHosts, ",") != c.hosts || r.Action != c.action || !strings.Contains(text, c.text) {
+				t.Errorf("want %v on %q, %q and %q, got %v on %q:\n%s", c.culprits, c.hosts, c.action, c.text, r.CulpritRanks, r.CulpritHosts, text)
+			}
+		})
+	}
+}
+
+// stalled adds the flight records of a job in which one rank is late.
+func (f folder) stalled(prefix string, ranks, late int) {
+	for rank := range ranks {
+		f.write(fmt.Sprint(prefix, "trace_", rank), string(testflight.Stalled(rank, ranks, late, 5)))
+	}
+}
+
+func TestFlightRecordsInParts(t *testing.T) {
+	f := newFolder(t)
+	for rank := range 16 {
+		f.write(fmt.Sprintf("node%d/trace_%d", rank/8, rank), string(testflight.Stalled(rank, 16, 11, 5)))
+	}
+	f.write("job.out", memoryFault(2, 0x7000000)+"srun: error: node1: task 1: Terminated\n")
+	whole := f.triage()
+	if !slices.Equal(whole.CulpritRanks, []int{11}) || !slices.Equal(whole.CulpritHosts, []string{"node1"}) || whole.Verdict.Cause != "Memory violation" ||
+		!strings.Contains(render(t, "html", whole), `class="arrow"`) {
+		t.Errorf("%s", render(t, "text", whole))
+	}
+	parts := newFolder(t)
+	for i := range 3 {
+		shard := Shard{Index: i, Count: 3}
+		parts.write(shard.FileName(), render(t, "json", Run([]string{f.dir}, Options{Shard: shard})))
+	}
+	merged, err := Merge([]string{parts.dir})
+	must(t, err)
+	sameOutput(t, "merged", merged, whole)
+
+	must(t, os.Remove(parts.path("part-1-of-3.json")))
+	if partial, _ := Merge([]string{parts.dir}); partial.CulpritRanks != nil {
+		t.Errorf("a missing part blames %v", partial.CulpritRanks)
+	}
+}
+
+func TestFlightRecordsOfTwoJobsAreNotMixed(t *testing.T) {
+	f := newFolder(t)
+	f.stalled("monday/", 4, 1)
+	f.stalled("tuesday/", 4, 2)
+	f.write("nameless", string(testflight.Stalled(0, 4, 2, 5)))
+	if r := f.triage(); r.CulpritRanks != nil || !strings.Contains(r.Headline, "2 jobs") || len(r.Unreadable) != 1 {
+		t.Errorf("%s", render(t, "text", r))
+	}
+}
