@@ -61,7 +61,7 @@ func TestImportsGoOneWay(t *testing.T) {
 			imported, ok := ours(path)
 			vendor, _, _ := strings.Cut(imported, "/")
 			switch {
-			case !ok, within(pkg, "cmd"):
+			case !ok, within(pkg, "cmd"), within(pkg, "packaging"):
 			case layerOf(imported) < 0 || layerOf(imported) > layerOf(pkg):
 				t.Errorf("%s imports %s, which is in no layer below it", pkg, imported)
 			case (vendor == "amd" || vendor == "nvidia") && !within(pkg, vendor) && !slices.ContainsFunc(seams, func(seam string) bool { return within(pkg, seam) }):

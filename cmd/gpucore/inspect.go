@@ -5,7 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpudbg/coredump"
 	"gpudbg/internal/base/cli"
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 )
 
@@ -48,19 +50,29 @@ func (f *sessionFlags) addTo(cmd *cobra.Command) {
 	f.logs.addTo(cmd)
 }
 
-// with opens a session on a dump for as long as use runs.
-func (f *sessionFlags) with(cmd *cobra.Command, paths []string, use func(*shell.Shell) error) error {
+// open opens a session on a dump. The caller closes the dump.
+func (f *sessionFlags) open(cmd *cobra.Command, paths []string) (*coredump.Dump, *session.Session, error) {
 	dump, table, err := f.dumps.open(cmd, paths)
+	if err != nil {
+		return nil, nil, err
+	}
+	options, warnings, err := f.logs.options(dump)
+	if err != nil {
+		dump.Close()
+		return nil, nil, err
+	}
+	cli.Warn(cmd.ErrOrStderr(), warnings...)
+	opened := session.Open(table, options)
+	opened.Title = dump.Paths[0]
+	return dump, opened, nil
+}
+
+// with opens a shell on a dump for as long as use runs.
+func (f *sessionFlags) with(cmd *cobra.Command, paths []string, use func(*shell.Shell) error) error {
+	dump, opened, err := f.open(cmd, paths)
 	if err != nil {
 		return err
 	}
 	defer dump.Close()
-	options, warnings, err := f.logs.options(dump)
-	if err != nil {
-		return err
-	}
-	cli.Warn(cmd.ErrOrStderr(), warnings...)
-	session := shell.Open(cmd.Root().Name(), table, options)
-	session.Title = dump.Paths[0]
-	return use(session)
+	return use(shell.New(cmd.Root().Name(), opened))
 }

@@ -13,6 +13,7 @@ import (
 
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/script"
 	"gpudbg/internal/job/triage"
 	"gpudbg/internal/store/safefile"
 )
@@ -56,6 +57,10 @@ parts into the same report that one run would give.`,
 	flags.StringVar(&f.baseline, "baseline", "", "mark the buckets that `OLD.json` lacks")
 	flags.BoolVar(&f.failOnNew, "fail-on-new", false, "exit with 1 if there is such a bucket")
 	flags.StringArrayVar(&f.commands, "ex", nil, "run the inspector's `CMD` on every dump (repeatable)")
+	flags.Func("script", "run the Starlark script `FILE.star` on every dump (repeatable)", func(path string) error {
+		f.commands = append(f.commands, "source "+path)
+		return script.Check(path)
+	})
 	flags.IntVarP(&f.jobs, "jobs", "j", 0, "read `N` files at once (default: one for each core)")
 	flags.StringVar(&f.shard, "shard", "", "read only share `I/N`, counting from 0")
 	flags.StringVar(&f.parts, "parts", "", "write the share's part into `DIR`, unless it is there and up to date (under srun: "+defaultParts+")")

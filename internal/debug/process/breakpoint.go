@@ -3,6 +3,7 @@ package process
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 
 	"gpudbg/internal/debuginfo/eval"
 	"gpudbg/internal/debuginfo/symbols"
@@ -12,32 +13,20 @@ import (
 // Number names a breakpoint or watchpoint, from 1.
 type Number int
 
-// Location is where to stop: an Address, a File and Line, or a Function.
-type Location struct {
-	Function, File string
-	Line           int
-	Address        wave.Optional[wave.Address]
-}
-
-func (l Location) String() string {
-	switch {
-	case l.Address.Known:
-		return "*" + l.Address.String()
-	case l.File != "":
-		return fmt.Sprintf("%s:%d", l.File, l.Line)
-	}
-	return l.Function
-}
-
 // Breakpoint is a place in the code, or with Watch one in memory, at which waves stop.
 type Breakpoint struct {
 	Number   Number
 	Location Location
 	Watch    *Watch
-	// Condition must hold in an active lane. Workgroup and Wave, if known, must match.
+	// Condition must hold in an active lane. Workgroup, Wave and Lane, if known, must match.
 	Condition string
 	Workgroup wave.Optional[wave.Dim3]
 	Wave      wave.Optional[wave.ID]
+	Lane      wave.Optional[int]
+	// Convenience gives the user's own $names to the condition. It may be nil.
+	Convenience func(name string) (eval.Value, bool)
+	// Log, if set, is called at each hit in place of a stop, with the lane that would have got the focus.
+	Log func(eval.Scope)
 	// Temporary ones are deleted at their first stop. Ignore is the number of hits still to pass.
 	Temporary, Disabled bool
 	Hits, Ignore        int
@@ -53,6 +42,8 @@ func (b *Breakpoint) Title() string {
 	switch {
 	case b.Watch != nil:
 		return fmt.Sprintf("Watchpoint %d", b.Number)
+	case b.Log != nil:
+		return fmt.Sprintf("Dprintf %d", b.Number)
 	case b.Temporary:
 		return fmt.Sprintf("Temporary breakpoint %d", b.Number)
 	}
@@ -71,11 +62,15 @@ func (b *Breakpoint) Triggers(table *symbols.Table, w *wave.Wave) (lane wave.Opt
 	if b.Workgroup.Known && b.Workgroup != w.Workgroup.Position {
 		return lane, false, nil
 	}
-	if b.Condition == "" {
-		return lane, true, nil
+	lanes := w.Exec
+	if b.Lane.Known {
+		lanes &= 1 << b.Lane.Value
 	}
-	for n := range w.Exec.All() {
-		value, err := eval.Scope{Table: table, Wave: w, Lane: n}.Evaluate(b.Condition)
+	if b.Condition == "" {
+		return b.Lane, !b.Lane.Known || lanes != 0, nil
+	}
+	for n := range lanes.All() {
+		value, err := eval.Scope{Table: table, Wave: w, Lane: n, Convenience: b.Convenience}.Evaluate(b.Condition)
 		holds := false
 		if err == nil {
 			holds, err = value.Truth()
@@ -107,4 +102,22 @@ type Watch struct {
 	// Expression and Type are for showing it.
 	Expression string
 	Type       *symbols.Type
+}
+
+// Counts records a stop's hit, and reports whether it is one to stop for. b may be nil.
+func (b *Breakpoint) Counts(table *symbols.Table, w *wave.Wave, stop Stop) bool {
+	if b == nil {
+		return true
+	}
+	switch b.Hits++; {
+	case b.Ignore > 0:
+		b.Ignore--
+	case b.Log == nil || stop.Problem != nil:
+		return true
+	case stop.Lane.Known:
+		b.Log(eval.Scope{Table: table, Wave: w, Lane: stop.Lane.Value, Convenience: b.Convenience})
+	case w.Exec != 0:
+		b.Log(eval.Scope{Table: table, Wave: w, Lane: bits.TrailingZeros64(uint64(w.Exec)), Convenience: b.Convenience})
+	}
+	return false
 }

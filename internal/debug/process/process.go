@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
+	"strings"
 
 	"gpudbg/coredump"
 	"gpudbg/internal/debuginfo/eval"
@@ -21,7 +23,7 @@ var ErrNotRunning = errors.New("the program is not being run")
 // It belongs to one goroutine at a time. The whole GPU side stops together.
 type Debugger interface {
 	// Launch starts a program. Its GPU work does not start before Continue.
-	Launch(argv []string) error
+	Launch(Program) error
 	// Attach takes a running process, and stops its GPU work.
 	Attach(procfs.PID) (Stop, error)
 	// Detach takes back all changes and lets the process go on. A fault that it has had is passed on.
@@ -62,12 +64,31 @@ type Debugger interface {
 	RunTo(context.Context, wave.ID, Destination) (Stop, error)
 }
 
+// Program is what to launch. Env is nil for our own environment, and Dir empty for our own folder.
+type Program struct {
+	Argv, Env []string
+	Dir       string
+}
+
+// Setenv sets a variable of the program's environment, or takes it out if the value is unknown.
+func (p *Program) Setenv(name string, value wave.Optional[string]) {
+	if p.Env == nil {
+		p.Env = os.Environ()
+	}
+	p.Env = slices.DeleteFunc(p.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	if value.Known {
+		p.Env = append(p.Env, name+"="+value.Value)
+	}
+}
+
 // Stride is how far one step goes.
 type Stride struct {
 	// Line steps to another source line, and not by one instruction. Over steps over calls.
 	Line, Over bool
 	// Onward steps over lines, and does not stop at one that a loop goes back to.
 	Onward bool
+	// Skip, if set, names the functions that a step by lines does not enter.
+	Skip func(symbols.Place) bool
 }
 
 // Destination is where one wave is to run to.

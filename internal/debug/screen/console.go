@@ -166,7 +166,7 @@ func (m *model) adopt(before, after session.View) {
 	if after.Target != before.Target || after.Wave != before.Wave || after.Lane != before.Lane || after.Frame != before.Frame {
 		m.view = after
 	}
-	m.view.Breakpoints, m.view.ExternalText = after.Breakpoints, after.ExternalText
+	m.view.Settings = after.Settings
 }
 
 // follow shows a command's answer in the pane that is made for it.

@@ -34,7 +34,7 @@ var attributes = map[string]attribute{
 				file, line = wanted[:colon], wanted[colon+1:]
 			}
 			return slices.ContainsFunc(f.chain(w), func(p symbols.Place) bool {
-				return strconv.Itoa(p.Line) == line && (file == "" || IsFile(p.File, file))
+				return strconv.Itoa(p.Line) == line && (file == "" || symbols.IsFile(p.File, file))
 			})
 		},
 	},
@@ -61,9 +61,6 @@ var attributes = map[string]attribute{
 	}},
 }
 
-// IsFile reports whether name is path, or its last parts.
-func IsFile(path, name string) bool { return path == name || strings.HasSuffix(path, "/"+name) }
-
 // Attributes lists what waves can be chosen and grouped by.
 func Attributes() []string { return slices.Sorted(maps.Keys(attributes)) }
 
@@ -78,7 +75,7 @@ func AttributeName(word string) (string, bool) {
 
 // Filter chooses waves.
 type Filter struct {
-	ids        numberRanges
+	ids        Ranges
 	conditions []condition
 	// All is true if the word "all" was given.
 	All bool
@@ -126,7 +123,7 @@ func ParsePosition(text string) (wave.Dim3, error) {
 // CutFilter reads the filter at the start of text.
 func CutFilter(text string) (filter Filter, rest string, err error) {
 	for {
-		ids, text2 := cutRanges(text)
+		ids, text2 := CutRanges(text)
 		filter.ids, text = append(filter.ids, ids...), text2
 		word, after := CutArgument(text)
 		name, isAttribute := AttributeName(word)

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"gpudbg/internal/debuginfo/machine"
+	"gpudbg/internal/debuginfo/unwind"
+	"gpudbg/internal/diagnose"
 	"gpudbg/wave"
 )
 
@@ -58,6 +61,20 @@ func (v View) CutLanes(text string) ([]Lane, string, error) {
 		}
 		lanes, text = slices.DeleteFunc(lanes, drop), rest
 	}
-	ranges, text := cutRanges(text)
-	return slices.DeleteFunc(lanes, func(l Lane) bool { return !ranges.has(uint64(l.Lane)) }), text, err
+	ranges, text := CutRanges(text)
+	return slices.DeleteFunc(lanes, func(l Lane) bool { return !ranges.Has(uint64(l.Lane)) }), text, err
+}
+
+// Frame is a frame under the names of the JSON.
+type Frame struct {
+	Number int `json:"frame"`
+	diagnose.Place
+	PC      wave.Address   `json:"pc"`
+	Inlined bool           `json:"inlined"`
+	FoundBy machine.Method `json:"found_by"`
+}
+
+// FrameOf describes the nth frame of a stack.
+func FrameOf(n int, f unwind.Frame) Frame {
+	return Frame{n, diagnose.PlaceOf(f.Place), f.PC, f.Inlined, f.Method}
 }

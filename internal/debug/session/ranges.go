@@ -9,7 +9,8 @@ import (
 // numberRange is the numbers from first to last.
 type numberRange struct{ first, last uint64 }
 
-type numberRanges []numberRange
+// Ranges is a set of numbers, as in "3 7-9".
+type Ranges []numberRange
 
 // parseRange reads "7" or "3-9".
 func parseRange(word string) (numberRange, bool) {
@@ -22,8 +23,8 @@ func parseRange(word string) (numberRange, bool) {
 	return numberRange{first, last}, err1 == nil && err2 == nil && first <= last
 }
 
-// cutRanges reads the numbers and ranges at the start of text.
-func cutRanges(text string) (ranges numberRanges, rest string) {
+// CutRanges reads the numbers and ranges at the start of text.
+func CutRanges(text string) (ranges Ranges, rest string) {
 	for {
 		word, after, _ := strings.Cut(text, " ")
 		r, ok := parseRange(word)
@@ -34,7 +35,7 @@ func cutRanges(text string) (ranges numberRanges, rest string) {
 	}
 }
 
-// has reports whether n is in one of the ranges, or there are none.
-func (rs numberRanges) has(n uint64) bool {
+// Has reports whether n is in one of the ranges, or there are none.
+func (rs Ranges) Has(n uint64) bool {
 	return len(rs) == 0 || slices.ContainsFunc(rs, func(r numberRange) bool { return r.first <= n && n <= r.last })
 }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 
+	"golang.org/x/sys/unix"
+
 	"gpudbg/internal/debug/process"
+	"gpudbg/internal/debuginfo/eval"
 	"gpudbg/internal/diagnose"
 	"gpudbg/internal/host/procfs"
 )
@@ -24,7 +27,7 @@ type backgroundRun struct {
 func (s *Session) Attach(pid procfs.PID) (process.Stop, error) {
 	stop, err := s.Debugger.Attach(pid)
 	if err == nil {
-		s.started = true
+		s.started, s.LastStop = true, stop
 		s.retarget()
 		s.View = s.Blamed()
 	}
@@ -41,7 +44,7 @@ func (s *Session) Close() error {
 
 // Restart ends the program if it runs, so that Resume starts it afresh.
 func (s *Session) Restart() error {
-	if len(s.argv) == 0 {
+	if len(s.Program.Argv) == 0 {
 		return errors.New(`gpudbg attached to this process, and cannot start it again: "continue" goes on`)
 	}
 	if s.Debugger.PID() != 0 {
@@ -60,11 +63,13 @@ func (s *Session) Resume() (<-chan struct{}, error) {
 		return s.run.done, nil
 	}
 	if !s.started {
-		if err := s.Debugger.Launch(s.argv); err != nil {
+		if err := s.Debugger.Launch(s.Program); err != nil {
 			s.retarget()
 			return nil, err
 		}
 		s.started = true
+		s.Keep("_exitcode", eval.Value{})
+		s.Keep("_exitsignal", eval.Value{})
 	}
 	if s.Debugger.PID() == 0 {
 		return nil, process.ErrNotRunning
@@ -112,6 +117,7 @@ func (s *Session) endRun() (run *backgroundRun) {
 
 // Step moves the wave in focus by a stride, count times.
 func (s *Session) Step(ctx context.Context, stride process.Stride, count int) (process.Stop, error) {
+	stride.Skip = s.skips
 	stop, err := s.Debugger.Step(ctx, s.Wave.ID, stride, count)
 	return s.arrive(s.View, stop, err)
 }
@@ -144,8 +150,16 @@ func (s *Session) Leave(kill bool) (procfs.PID, error) {
 
 // arrive moves the focus to a stop. It keeps the user's lane through steps for as long as that is active.
 func (s *Session) arrive(before View, stop process.Stop, err error) (process.Stop, error) {
-	if s.retarget(); err != nil || s.Target == nil {
+	if s.retarget(); err != nil {
 		return stop, err
+	}
+	if s.Runs, s.LastStop = s.Runs+1, stop; stop.Signal != "" {
+		s.Keep("_exitsignal", eval.Integer(int64(unix.SignalNum(stop.Signal))))
+	} else if stop.Cause == process.Exited {
+		s.Keep("_exitcode", eval.Integer(int64(stop.ExitCode)))
+	}
+	if s.Target == nil {
+		return stop, nil
 	}
 	switch w := s.WaveByID(stop.Wave); {
 	case stop.Cause == process.Faulted, w == nil && before.Wave == nil:

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"gpudbg/internal/debug/process"
-	"gpudbg/internal/debuginfo/eval"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
 )
@@ -24,11 +23,16 @@ type Session struct {
 	// Debugger is nil for a dump.
 	Debugger process.Debugger
 
-	values []eval.Value
-	named  map[string]eval.Value
-	warned map[string]bool
-	// argv is what Restart starts; it is empty after an attach.
-	argv    []string
+	// Program is what Resume launches. It is empty after an attach.
+	Program process.Program
+	// Skips are the functions that "step" does not enter.
+	Skips []Skip
+	// Runs counts those that have ended, and LastStop is how the last did.
+	Runs     int
+	LastStop process.Stop
+
+	own     *ownValues
+	warned  map[string]bool
 	started bool
 	// run is the one that Resume started, or nil.
 	run *backgroundRun
@@ -37,8 +41,8 @@ type Session struct {
 // New returns a session without a snapshot. The debugger, which may be nil, is to run argv.
 func New(debugger process.Debugger, argv []string) *Session {
 	return &Session{
-		Debugger: debugger, argv: argv, Absent: `the program is not being run: "run" starts it`,
-		named: map[string]eval.Value{}, warned: map[string]bool{},
+		Debugger: debugger, Program: process.Program{Argv: argv}, Absent: `the program is not being run: "run" starts it`,
+		own: &ownValues{}, warned: map[string]bool{},
 	}
 }
 
@@ -53,13 +57,13 @@ func Open(table *symbols.Table, diagnosis diagnose.Options) *Session {
 
 // Aside returns a session on a view that shares nothing that changes.
 func Aside(v View) *Session {
-	return &Session{View: v, Absent: "there is nothing to show", named: map[string]eval.Value{}}
+	return &Session{View: v, Absent: "there is nothing to show", own: &ownValues{}}
 }
 
 // SetTarget replaces the snapshot with a table's, or with none if table is nil. The
 // focus stays with its wave and lane if that is still there, in the innermost frame.
 func (s *Session) SetTarget(table *symbols.Table) {
-	s.Target, s.Wave, s.Frame = nil, nil, 0
+	s.Target, s.Wave, s.Frame, s.Earlier = nil, nil, 0, 0
 	if table == nil {
 		return
 	}

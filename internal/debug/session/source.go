@@ -2,6 +2,8 @@ package session
 
 import (
 	"fmt"
+	"path"
+	"path/filepath"
 	"strings"
 
 	"gpudbg/internal/debuginfo/symbols"
@@ -26,7 +28,7 @@ func (v View) Spotlight() (symbols.Place, error) {
 		if !frame.Toolchain {
 			return frame.Place, nil
 		}
-		if _, err := v.Symbols.Source(frame.File); err == nil {
+		if _, err := v.Source(frame.File); err == nil {
 			return frame.Place, nil
 		}
 	}
@@ -60,4 +62,21 @@ func (v View) FunctionPlace(name string) (symbols.Place, error) {
 		}
 	}
 	return symbols.Place{}, fmt.Errorf("no function is called %q", name)
+}
+
+// Substitution says that sources compiled under From are now under To. Without From, To is a folder to search.
+type Substitution struct{ From, To string }
+
+// Source finds and reads a file that a place names.
+func (v View) Source(file string) (*symbols.Source, error) {
+	var first []string
+	for _, s := range v.Substitutions {
+		// Cleaned as an absolute path, what a dump names cannot lead out of To.
+		if s.From == "" {
+			first = append(first, filepath.Join(s.To, path.Clean("/"+file)), filepath.Join(s.To, path.Base(path.Clean("/"+file))))
+		} else if rest, ok := strings.CutPrefix(file, strings.TrimSuffix(s.From, "/")+"/"); ok {
+			first = append(first, filepath.Join(s.To, path.Clean("/"+rest)))
+		}
+	}
+	return v.Symbols.SourceFrom(file, first)
 }

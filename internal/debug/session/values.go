@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gpudbg/internal/base/terminal"
@@ -16,27 +14,6 @@ import (
 	"gpudbg/internal/diagnose"
 	"gpudbg/wave"
 )
-
-// Scope returns where the names of an expression are looked up.
-func (s *Session) Scope() eval.Scope { return s.ScopeOf(s.View) }
-
-// ScopeOf is Scope for another view.
-func (s *Session) ScopeOf(v View) eval.Scope {
-	scope := v.Scope()
-	scope.Convenience = func(name string) (eval.Value, bool) {
-		name = strings.TrimPrefix(name, "$")
-		n, err := strconv.Atoi(name)
-		if name == "" {
-			n, err = len(s.values), nil
-		}
-		if err == nil && 0 < n && n <= len(s.values) {
-			return s.values[n-1], true
-		}
-		value, ok := s.named[name]
-		return value, ok
-	}
-	return scope
-}
 
 // Address evaluates an expression to the memory that it leads to.
 func (s *Session) Address(expression string) (wave.Space, wave.Address, error) {
@@ -50,17 +27,6 @@ func (s *Session) Address(expression string) (wave.Space, wave.Address, error) {
 	return value.Target()
 }
 
-// frozen returns a copy that keeps its bytes when the process runs on.
-func frozen(value eval.Value) eval.Value {
-	const small = 64 << 10
-	if value.Type.Size <= small {
-		if bytes, err := value.Bytes(); err == nil {
-			return eval.FromBytes(value.Type, bytes)
-		}
-	}
-	return value
-}
-
 // Shown has a number or pointer in Value, and any value as it is shown in Text.
 type Shown struct {
 	Type  diagnose.Text         `json:"type"`
@@ -71,7 +37,7 @@ type Shown struct {
 }
 
 // Describe reads a value, unless finding it failed with err.
-func Describe(value eval.Value, err error, format eval.Format) Shown {
+func (v View) Describe(value eval.Value, err error, format eval.Format) Shown {
 	var result Shown
 	if value.Type != nil {
 		result.Type = diagnose.Text(value.Type.Name)
@@ -85,7 +51,7 @@ func Describe(value eval.Value, err error, format eval.Format) Shown {
 	if err != nil {
 		result.Error = wave.Known(err.Error())
 	} else {
-		result.Text, result.Note = diagnose.Text(value.Text(format)), diagnose.Text(value.Note)
+		result.Text, result.Note = diagnose.Text(value.TextOf(format, cmp.Or(v.Elements, eval.DefaultElements))), diagnose.Text(value.Note)
 	}
 	return result
 }
@@ -152,53 +118,6 @@ func (v View) Read(p []byte, space wave.Space, address wave.Address) (int, error
 		return 0, v.NoWave()
 	}
 	return v.Snapshot.Memory.ReadAt(p, address)
-}
-
-// Remember keeps a value as the next of $1, $2 and so on, and returns its number.
-func (s *Session) Remember(value eval.Value) int {
-	s.values = append(s.values, frozen(value))
-	return len(s.values)
-}
-
-// OwnNames lists the $names that the user has set.
-func (s *Session) OwnNames() []string { return slices.Sorted(maps.Keys(s.named)) }
-
-// Assign carries out "target = expression". In a dump only a $name of the user's own can be set.
-func (s *Session) Assign(statement string) error {
-	if done, err := s.setOwn(statement); done {
-		return err
-	}
-	if s.Debugger == nil {
-		return errors.New("a dump cannot be changed: only a $name of your own can be set")
-	}
-	writes, err := s.Scope().Assignment(statement)
-	if err != nil {
-		return err
-	}
-	frame := s.Frame
-	err = s.Debugger.Write(s.Wave, writes)
-	if s.retarget(); s.Wave != nil && frame < len(s.Stack().Frames) {
-		s.Frame = frame
-	}
-	return err
-}
-
-// setOwn carries out "$name = expression", and reports whether the statement was that.
-// A register's name is not the user's to take.
-func (s *Session) setOwn(statement string) (bool, error) {
-	target, expression, assigns := strings.Cut(statement, "=")
-	name, isDollar := strings.CutPrefix(strings.TrimSpace(target), "$")
-	if !assigns || !isDollar || name == "" || strings.ContainsAny(name, "[].+-*/ ") || name[0] <= '9' {
-		return false, nil
-	}
-	if _, err := s.View.Scope().Evaluate("$" + name); err == nil || slices.Contains(eval.IdentityNames(), name) {
-		return false, nil
-	}
-	value, err := s.Scope().Evaluate(expression)
-	if err == nil {
-		s.named[name] = frozen(value)
-	}
-	return true, err
 }
 
 // Args returns the frame's arguments. Without debug info for them it returns the kernel's, and

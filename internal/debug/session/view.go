@@ -20,13 +20,24 @@ type View struct {
 	// Wave is nil if there are no waves.
 	Wave        *wave.Wave
 	Lane, Frame int
-	// Breakpoints are marked in listings. Replace the slice; do not change it.
-	Breakpoints []wave.Address
-	// ExternalText has code listed by the vendor's tool.
-	ExternalText bool
+	// Earlier, unless 0, is an instruction such as the guilty one at which the calls are shown, in place of where the wave stopped.
+	Earlier wave.Address
+	Settings
 
 	// waveID outlives the snapshot.
 	waveID wave.ID
+}
+
+// Settings outlast the focus. Replace their slices; do not change them.
+type Settings struct {
+	// Breakpoints are marked in listings.
+	Breakpoints []wave.Address
+	// ExternalText has code listed by the vendor's tool.
+	ExternalText bool
+	// Elements is how many are shown of a value; 0 means the usual number.
+	Elements int
+	// Substitutions say where sources have moved to.
+	Substitutions []Substitution
 }
 
 // Terms returns the words of the GPU's vendor.
@@ -39,7 +50,7 @@ func (v View) Terms() wave.Terms {
 
 // WithWave returns the view of a wave's innermost frame, in its first faulting or else first active lane.
 func (v View) WithWave(w *wave.Wave) View {
-	v.Wave, v.waveID, v.Frame, v.Lane = w, w.ID, 0, 0
+	v.Wave, v.waveID, v.Frame, v.Lane, v.Earlier = w, w.ID, 0, 0, 0
 	if w.Exec != 0 {
 		v.Lane = bits.TrailingZeros64(uint64(w.Exec))
 	}
@@ -86,7 +97,12 @@ func (v View) Guilt() *diagnose.Verdict {
 }
 
 // Stack returns the calls of the lane in focus. There must be a wave.
-func (v View) Stack() unwind.Trace { return unwind.Stack(v.Symbols, v.Wave, v.Lane) }
+func (v View) Stack() unwind.Trace {
+	if v.Earlier != 0 {
+		return unwind.StackAt(v.Symbols, v.Wave, v.Lane, v.Earlier)
+	}
+	return unwind.Stack(v.Symbols, v.Wave, v.Lane)
+}
 
 // SelectedFrame returns the frame in focus. There must be a wave.
 func (v View) SelectedFrame() unwind.Frame {

@@ -75,7 +75,7 @@ func (f *Facts) Choose(ctx context.Context, filter Filter) ([]WaveAt, error) {
 			}
 			return attributes[c.attribute].value(f, at) != c.wanted
 		}
-		if filter.ids.has(uint64(w.ID)) && !slices.ContainsFunc(filter.conditions, fails) {
+		if filter.ids.Has(uint64(w.ID)) && !slices.ContainsFunc(filter.conditions, fails) {
 			chosen = append(chosen, at)
 		}
 	}

@@ -18,6 +18,7 @@ type breakpointJSON struct {
 	Condition wave.Optional[string]    `json:"condition"`
 	Workgroup wave.Optional[wave.Dim3] `json:"workgroup"`
 	Wave      wave.Optional[wave.ID]   `json:"wave"`
+	Lane      wave.Optional[int]       `json:"lane"`
 	Hits      int                      `json:"hits"`
 	Ignore    int                      `json:"ignore"`
 }
@@ -26,10 +27,12 @@ type breakpointJSON struct {
 func describe(b *process.Breakpoint) breakpointJSON {
 	d := breakpointJSON{
 		Number: b.Number, Type: "break", What: b.Location.String(), Enabled: !b.Disabled, Addresses: append([]wave.Address{}, b.Addresses...),
-		Condition: wave.Optional[string]{Value: b.Condition, Known: b.Condition != ""}, Workgroup: b.Workgroup, Wave: b.Wave, Hits: b.Hits, Ignore: b.Ignore,
+		Condition: wave.Optional[string]{Value: b.Condition, Known: b.Condition != ""}, Workgroup: b.Workgroup, Wave: b.Wave, Lane: b.Lane, Hits: b.Hits, Ignore: b.Ignore,
 	}
 	if b.Temporary {
 		d.Type = "tbreak"
+	} else if b.Log != nil {
+		d.Type = "dprintf"
 	}
 	if w := b.Watch; w != nil {
 		d.Type = string(w.Mode)
@@ -39,7 +42,7 @@ func describe(b *process.Breakpoint) breakpointJSON {
 }
 
 func listBreakpoints(_ context.Context, c *Call) error {
-	result, table := []breakpointJSON{}, NewTable("Num", "Type", "Enabled", "Hits", "What", "Where", "Only")
+	result, table := []breakpointJSON{}, NewTable("Num", "Type", "Enabled", "Hits", "What", "Where", "Only", "Does")
 	for _, b := range c.Debugger.Breakpoints() {
 		d, where := describe(b), "pending"
 		if b.Watch != nil {
@@ -47,8 +50,12 @@ func listBreakpoints(_ context.Context, c *Call) error {
 		} else if len(d.Addresses) > 0 {
 			where = addressesText(c, d.Addresses)
 		}
+		only, h := limits(b), c.hooks[b.Number]
+		if b.Ignore > 0 {
+			only = strings.TrimSpace(fmt.Sprintf("%s after %d more hits", only, b.Ignore))
+		}
 		var cells []Cell
-		for _, text := range []string{fmt.Sprint(d.Number), d.Type, map[bool]string{true: "y", false: "n"}[d.Enabled], fmt.Sprint(d.Hits), d.What, where, limits(b)} {
+		for _, text := range []string{fmt.Sprint(d.Number), d.Type, yesNo(d.Enabled), fmt.Sprint(d.Hits), d.What, where, only, h.printf + strings.Join(h.commands, "; ")} {
 			cells = append(cells, Cell{Plain.Text(text)})
 		}
 		result = append(result, d)
@@ -70,11 +77,11 @@ func limits(b *process.Breakpoint) string {
 	if b.Wave.Known {
 		parts = append(parts, "wave "+b.Wave.String())
 	}
+	if b.Lane.Known {
+		parts = append(parts, "lane "+b.Lane.String())
+	}
 	if b.Condition != "" {
 		parts = append(parts, "if "+b.Condition)
-	}
-	if b.Ignore > 0 {
-		parts = append(parts, fmt.Sprintf("after %d more hits", b.Ignore))
 	}
 	return strings.Join(parts, " ")
 }

@@ -3,6 +3,7 @@ package shell
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,14 +11,17 @@ import (
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debug/process"
 	"gpudbg/internal/debug/session"
+	"gpudbg/internal/debuginfo/eval"
 	"gpudbg/wave"
 )
 
-const breakUsage = "[LOCATION] [workgroup X,Y,Z] [wave N] [if CONDITION]"
+const breakUsage = "[LOCATION] [workgroup X,Y,Z] [wave N] [lane N] [if CONDITION]"
 
 func breakpointCommands() []*Command {
 	breakAt := func(temporary bool) action {
-		return func(_ context.Context, c *Call) error { return addBreakpoint(c, temporary) }
+		return func(_ context.Context, c *Call) error {
+			return setBreakpoint(c, &process.Breakpoint{Temporary: temporary}, c.Args)
+		}
 	}
 	watch := func(mode process.WatchMode) action {
 		return func(_ context.Context, c *Call) error { return addWatchpoint(c, mode) }
@@ -28,7 +32,7 @@ func breakpointCommands() []*Command {
 	commands := []*Command{
 		{Name: "break", Aliases: []string{"b", "br"}, Group: Stopping, Usage: breakUsage, Run: breakAt(false), Complete: CompleteLocations,
 			Summary: "Stop waves at a kernel, function, line or address",
-			Help: `LOCATION is a name, FILE:LINE, a LINE of the file in focus, or *ADDRESS; without one it is where the wave stands. It stays pending until code that has it is loaded, and is also set in all that is loaded later.
+			Help: `LOCATION is [FILE:]FUNCTION, [FILE:]LINE, +N or -N lines from the frame in focus, *ADDRESS, or -source, -function and -line; without one it is where the wave stands. It stays pending until code that has it is loaded, and is also set in all that is loaded later.
 
 A condition is tried in each active lane, and the first in which it holds gets the focus.
 
@@ -52,7 +56,7 @@ A condition is tried in each active lane, and the first in which it holds gets t
 		{Name: "enable", Group: Stopping, Usage: "[NUMBER...]", Run: enable(true), Summary: "Stop at disabled breakpoints again"},
 		{Name: "condition", Group: Stopping, Usage: "NUMBER [CONDITION]", Run: setCondition, Summary: "Change or remove a breakpoint's condition"},
 		{Name: "ignore", Group: Stopping, Usage: "NUMBER COUNT", Run: ignore, Summary: "Pass a breakpoint's next hits"},
-		{Name: "info breakpoints", Aliases: []string{"info b", "i b", "info watchpoints"}, Group: Stopping, Run: listBreakpoints, Summary: "List the breakpoints and watchpoints"},
+		{Name: "info breakpoints", Aliases: []string{"info b", "info watchpoints"}, Group: Stopping, Run: listBreakpoints, Summary: "List the breakpoints and watchpoints"},
 		{Name: "set breakpoint", Group: Stopping, Usage: "pending on", Summary: "Do nothing, so that gdb's scripts run",
 			Run: func(context.Context, *Call) error { return nil }},
 	}
@@ -68,23 +72,31 @@ func cutClause(text, keyword string) (rest, value string, found bool) {
 	return strings.TrimSpace(rest), strings.TrimSpace(value), found
 }
 
-func addBreakpoint(c *Call, temporary bool) (err error) {
-	b, text := &process.Breakpoint{Temporary: temporary}, c.Args
+// cutLimits takes the clauses that limit a breakpoint off the end of text, in any order.
+func cutLimits(b *process.Breakpoint, text string) (rest string, err error) {
 	text, b.Condition = cutCondition(text)
-	for _, keyword := range []string{"thread", "wave"} {
-		if rest, value, ok := cutClause(text, keyword); ok {
-			id, err := strconv.ParseUint(value, 10, 64)
-			if err != nil {
-				return c.UsageError()
-			}
-			text, b.Wave = rest, wave.Known(wave.ID(id))
+	clause := regexp.MustCompile(`(?:^|\s)(thread|wave|lane|workgroup|block)\s+([(\d][\d\s,)]*)$`)
+	for match := clause.FindStringSubmatch(text); match != nil && err == nil; match = clause.FindStringSubmatch(text) {
+		text = strings.TrimSpace(strings.TrimSuffix(text, match[0]))
+		switch n, errNumber := strconv.ParseUint(match[2], 10, 63); {
+		case match[1] == "workgroup" || match[1] == "block":
+			b.Workgroup.Value, err = session.ParsePosition(match[2])
+			b.Workgroup.Known = true
+		case errNumber != nil || match[1] == "lane" && n >= 64:
+			err = fmt.Errorf("there is no %s %s", match[1], match[2])
+		case match[1] == "lane":
+			b.Lane = wave.Known(int(n))
+		default:
+			b.Wave = wave.Known(wave.ID(n))
 		}
 	}
-	if rest, value, ok := cutClause(text, "workgroup"); ok {
-		if b.Workgroup.Value, err = session.ParsePosition(value); err != nil {
-			return err
-		}
-		text, b.Workgroup.Known = rest, true
+	return text, err
+}
+
+func setBreakpoint(c *Call, b *process.Breakpoint, text string) error {
+	text, err := cutLimits(b, text)
+	if err != nil {
+		return err
 	}
 	if b.Location, err = c.Location(text); err != nil {
 		return err
@@ -92,14 +104,53 @@ func addBreakpoint(c *Call, temporary bool) (err error) {
 	if err := c.Break(b); err != nil {
 		return err
 	}
-	c.Result = describe(b)
-	addresses := b.Addresses
-	if len(addresses) == 0 {
+	if c.Result = describe(b); len(b.Addresses) == 0 {
 		c.Printf("%s (%s) is pending, until code that has it is loaded.", b.Title(), b.Location)
-		return nil
+	} else {
+		c.Printf("%s at %s.", b.Title(), addressesText(c, b.Addresses))
 	}
-	c.Printf("%s at %s.", b.Title(), addressesText(c, addresses))
 	return nil
+}
+
+// numbered returns a breakpoint by its number, which may be a $name.
+func (c *Call) numbered(text string) (*process.Breakpoint, error) {
+	number := text
+	if value, err := c.Scope().Evaluate(text); err == nil && strings.HasPrefix(text, "$") {
+		number = value.Text(eval.Decimal)
+	}
+	all := c.Debugger.Breakpoints()
+	if i := slices.IndexFunc(all, func(b *process.Breakpoint) bool { return strconv.Itoa(int(b.Number)) == number }); i >= 0 {
+		return all[i], nil
+	}
+	return nil, fmt.Errorf(`there is no breakpoint %q: "info breakpoints" lists them`, text)
+}
+
+// chosenBreakpoints returns those that numbers and ranges name, or with none all.
+func (c *Call) chosenBreakpoints(text string) (chosen []*process.Breakpoint, err error) {
+	if text == "" {
+		return c.Debugger.Breakpoints(), nil
+	}
+	for word := range strings.FieldsSeq(text) {
+		if numbers, _ := session.CutRanges(word); len(numbers) > 0 && strings.Contains(word, "-") {
+			chosen = append(chosen, slices.DeleteFunc(c.Debugger.Breakpoints(), func(b *process.Breakpoint) bool { return !numbers.Has(uint64(b.Number)) })...)
+			continue
+		}
+		b, err := c.numbered(word)
+		if chosen = append(chosen, b); err != nil {
+			return nil, err
+		}
+	}
+	return chosen, nil
+}
+
+func eachBreakpoint(change func(*Call, *process.Breakpoint) error) action {
+	return func(_ context.Context, c *Call) error {
+		chosen, err := c.chosenBreakpoints(strings.TrimSpace(strings.TrimPrefix(c.Args, "breakpoints")))
+		for i := 0; i < len(chosen) && err == nil; i++ {
+			err = change(c, chosen[i])
+		}
+		return err
+	}
 }
 
 func addressesText(c *Call, addresses []wave.Address) string {
@@ -111,36 +162,6 @@ func addressesText(c *Call, addresses []wave.Address) string {
 		}
 	}
 	return text + parenthesized(terminal.Count(len(addresses), "location"), len(addresses) > 1)
-}
-
-func (c *Call) numbered(text string) (*process.Breakpoint, error) {
-	all := c.Debugger.Breakpoints()
-	if i := slices.IndexFunc(all, func(b *process.Breakpoint) bool { return strconv.Itoa(int(b.Number)) == text }); i >= 0 {
-		return all[i], nil
-	}
-	return nil, fmt.Errorf(`there is no breakpoint %q: "info breakpoints" lists them`, text)
-}
-
-// eachBreakpoint applies a change to the breakpoints that are named, or to all.
-func eachBreakpoint(change func(*Call, *process.Breakpoint) error) action {
-	return func(_ context.Context, c *Call) error {
-		chosen := c.Debugger.Breakpoints()
-		if numbers := strings.Fields(strings.TrimPrefix(c.Args, "breakpoints")); len(numbers) > 0 {
-			chosen = make([]*process.Breakpoint, len(numbers))
-			for i, number := range numbers {
-				var err error
-				if chosen[i], err = c.numbered(number); err != nil {
-					return err
-				}
-			}
-		}
-		for _, b := range chosen {
-			if err := change(c, b); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
 }
 
 func setCondition(_ context.Context, c *Call) error {
@@ -175,7 +196,11 @@ func addWatchpoint(c *Call, mode process.WatchMode) error {
 	if expression == "" {
 		return c.UsageError()
 	}
-	watch, err := c.WatchOf(expression, mode)
+	value, err := c.Scope().Evaluate(expression)
+	if err != nil {
+		return err
+	}
+	watch, err := session.WatchOf(value, expression, mode)
 	if err != nil {
 		return err
 	}

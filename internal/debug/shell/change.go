@@ -67,9 +67,7 @@ func gcore(_ context.Context, c *Call) error {
 	} else if err != nil {
 		return err
 	}
-	c.Result = struct {
-		Path string `json:"path"`
-	}{path}
+	c.Result = savedJSON{path}
 	c.Printf("Saved a %s dump in %s.", options.Level.String(), path)
 	return nil
 }

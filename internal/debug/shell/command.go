@@ -2,14 +2,9 @@ package shell
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode"
-
-	"gpudbg/internal/debug/session"
 )
 
 // Group is a chapter of the help and the reference.
@@ -95,27 +90,13 @@ func (c *Command) takesFormat() bool { return strings.HasPrefix(c.Usage, "[/") }
 func lookingCommands() []*Command {
 	return slices.Concat(overviewCommands(), waveCommands(), focusCommands(), stackCommands(), sourceCommands(),
 		disassemblyCommands(), printCommands(), printfCommands(), displayCommands(), variableCommands(), registerCommands(),
-		memoryCommands(), supportCommands())
+		memoryCommands(), searchCommands(), symbolCommands(), supportCommands(), outsideCommands(), settingCommands())
 }
 
 // liveCommands need a debugger.
 func liveCommands() []*Command {
-	return slices.Concat(runCommands(), breakpointCommands(), changeCommands())
+	return slices.Concat(runCommands(), skipCommands(), programCommands(), breakpointCommands(), hookCommands(), changeCommands())
 }
-
-// instead says what takes the place of gdb's commands that are absent here.
-func instead(command string) string {
-	switch command {
-	case "dir", "directory":
-		return "start with --search-path DIR to find sources and programs"
-	case "start", "starti":
-		return `"tbreak KERNEL" and "run" stop at the start of a kernel`
-	}
-	return `try "help"`
-}
-
-// assignment matches what follows a variable's name in "set", so that "set p = 1" is not taken for "set pagination".
-var assignment = regexp.MustCompile(`^(?:[\[.]|(?:[-+*/%&|^]|<<|>>)?=)`)
 
 // Call is one use of a command.
 type Call struct {
@@ -140,116 +121,3 @@ func (c *Call) UsageError() error { return fmt.Errorf("usage: %s", c.Command.syn
 
 // Do runs another command line as part of this one, and returns its result.
 func (c *Call) Do(ctx context.Context, line string) (any, error) { return c.run(ctx, line, c.Line) }
-
-// nextWord splits off the letters at the start of text.
-func nextWord(text string) (word, rest string) {
-	end := strings.IndexFunc(text, func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_'
-	})
-	if end < 0 {
-		end = len(text)
-	}
-	return text[:end], strings.TrimSpace(text[end:])
-}
-
-// following lists the words that can come after prefix, which is empty or ends in a space.
-func (s *Shell) following(prefix string) []string {
-	var words []string
-	for _, command := range s.commands {
-		for _, name := range command.names() {
-			if rest, ok := strings.CutPrefix(name, prefix); ok {
-				word, _, _ := strings.Cut(rest, " ")
-				words = append(words, word)
-			}
-		}
-	}
-	slices.Sort(words)
-	return slices.Compact(words)
-}
-
-// Lookup returns the command of that full name or alias, or nil.
-func (s *Shell) Lookup(name string) *Command {
-	for _, command := range s.commands {
-		if command.Name == name || slices.Contains(command.Aliases, name) {
-			return command
-		}
-	}
-	return nil
-}
-
-// expand returns the words after prefix that word may stand for.
-func (s *Shell) expand(prefix, word string) []string {
-	if prefix == "" && word == "i" { // as in gdb, whatever else starts with it
-		word = "info"
-	}
-	words := s.following(prefix)
-	if slices.Contains(words, word) {
-		return []string{word}
-	}
-	words = slices.DeleteFunc(words, func(w string) bool { return word == "" || !strings.HasPrefix(w, word) })
-	// Several names of one command are no ambiguity.
-	if len(words) > 1 {
-		first := s.Lookup(prefix + words[0])
-		if first != nil && !slices.ContainsFunc(words, func(w string) bool { return s.Lookup(prefix+w) != first }) {
-			return words[len(words)-1:]
-		}
-	}
-	return words
-}
-
-// resolve finds the command that a line starts with, and returns the rest of the line.
-func (s *Shell) resolve(line string) (*Command, string, error) {
-	word, _ := nextWord(line)
-	if s.Lookup(word) == nil && s.Debugger == nil && slices.ContainsFunc(liveCommands(), func(c *Command) bool { return slices.Contains(c.names(), word) }) {
-		return nil, "", fmt.Errorf("%s needs a live process, and this is a dump: use gpudbg attach or gpudbg run", word)
-	}
-	var found *Command
-	for prefix := ""; ; {
-		word, rest := nextWord(line)
-		matches := s.expand(prefix, word)
-		switch {
-		case prefix == "set " && found != nil && assignment.MatchString(rest):
-			return found, line, nil
-		case len(matches) == 1:
-			name := prefix + matches[0]
-			if found = s.Lookup(name); found != nil {
-				name = found.Name
-			}
-			prefix, line = name+" ", rest
-		case len(matches) > 1:
-			return nil, "", fmt.Errorf("%q is ambiguous: %s", prefix+word, strings.Join(matches, ", "))
-		case found != nil:
-			return found, line, nil
-		case prefix != "" && word != "":
-			return nil, "", fmt.Errorf("undefined command %q: try \"help %s\"", prefix+word, strings.TrimSpace(prefix))
-		case prefix != "":
-			return nil, "", fmt.Errorf("%q must be followed by one of: %s", strings.TrimSpace(prefix), strings.Join(s.following(prefix), ", "))
-		default:
-			first, _, _ := strings.Cut(line, " ")
-			return nil, "", fmt.Errorf("undefined command %q: %s", first, instead(first))
-		}
-	}
-}
-
-// parse turns a line into a call that is ready to run.
-func (s *Shell) parse(line string) (*Call, error) {
-	command, args, err := s.resolve(line)
-	if err != nil {
-		return nil, err
-	}
-	c := &Call{Shell: s, Command: command, Args: args}
-	if rest, ok := strings.CutPrefix(args, "/"); ok && command.takesFormat() {
-		c.Format, c.Args = nextWord(rest)
-	}
-	switch {
-	case command.Usage == "" && args != "":
-		return nil, fmt.Errorf("%s takes no arguments", command.Name)
-	case command.Needs >= NeedsStop && s.Running():
-		return nil, session.ErrRunning
-	case command.Needs >= NeedsSnapshot && s.Target == nil:
-		return nil, errors.New(s.Absent)
-	case command.Needs >= NeedsWave && s.Wave == nil:
-		return nil, s.NoWave()
-	}
-	return c, nil
-}

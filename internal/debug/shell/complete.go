@@ -87,7 +87,8 @@ func CompleteLocations(s *Shell) []string {
 
 // CompleteExpressions lists the variables and registers of the frame in focus.
 func CompleteExpressions(s *Shell) []string {
-	words := []string{"threadIdx", "blockIdx", "blockDim", "gridDim", "$_streq"}
+	words := []string{"threadIdx", "blockIdx", "blockDim", "gridDim"}
+	words = append(words, eval.FunctionNames()...)
 	for _, space := range []wave.Space{wave.Global, wave.Generic, wave.Local, wave.PrivateLane, wave.PrivateWave} {
 		words = append(words, string(space)+"#")
 	}

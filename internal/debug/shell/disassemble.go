@@ -216,7 +216,7 @@ func (c *Call) codeLabel(address wave.Address, style codeStyle) string {
 
 func (c *Call) sourceHeading(place symbols.Place) Line {
 	line := Line{Spans: []Span{Path.Text(place.Position())}, Link: "list " + place.Position()}
-	if source, err := c.Symbols.Source(place.File); err == nil && place.Line <= len(source.Lines) && !source.Changed {
+	if source, err := c.Source(place.File); err == nil && place.Line <= len(source.Lines) && !source.Changed {
 		line.Add(spaces(2))
 		for _, span := range highlight(strings.TrimSpace(source.Lines[place.Line-1])) {
 			line.Add(Span{span.Text, Faint})

@@ -2,7 +2,6 @@ package shell
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -79,8 +78,8 @@ func addDisplay(ctx context.Context, c *Call) (err error) {
 			return err
 		}
 	}
-	if eval.IsAssignment(d.Expression) {
-		return errors.New("this is an assignment; to compare, write ==")
+	if assigns, _ := eval.IsAssignment(d.Expression); assigns {
+		return eval.Check(d.Expression)
 	}
 	if d.variables, err = c.Scope().FrameVariables(d.Expression); err != nil {
 		return err

@@ -13,7 +13,7 @@ func explain(_ context.Context, c *Call) error {
 		return c.UsageError()
 	}
 	var text strings.Builder
-	options := report.Options{Palette: terminal.Palette{Enabled: true}, Width: c.Width, Sources: c.Symbols, Full: c.Args == "full"}
+	options := report.Options{Palette: terminal.Palette{Enabled: true}, Width: c.Width, Sources: c.View, Full: c.Args == "full"}
 	if err := report.Text(&text, c.Verdict(), options); err != nil {
 		return err
 	}

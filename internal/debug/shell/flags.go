@@ -1,6 +1,10 @@
 package shell
 
-import "github.com/spf13/pflag"
+import (
+	"github.com/spf13/pflag"
+
+	"gpudbg/internal/debug/script"
+)
 
 // Flags are the command-line options of every program that has a shell.
 type Flags struct {
@@ -21,11 +25,15 @@ func (f *Flags) Register(set *pflag.FlagSet) {
 	set.Bool("nx", false, "do nothing, as no start-up file is read; for gdb's command lines")
 }
 
-// RegisterSteps adds only --ex and -x.
+// RegisterSteps adds only --ex, -x and --script.
 func (f *Flags) RegisterSteps(set *pflag.FlagSet) {
 	set.Func("ex", "run `COMMAND` (repeatable)", func(command string) error {
 		f.Steps = append(f.Steps, Step{Command: command})
 		return nil
+	})
+	set.Func("script", "run the Starlark script `FILE.star` (repeatable)", func(path string) error {
+		f.Steps = append(f.Steps, Step{Command: "source " + path})
+		return script.Check(path)
 	})
 	set.FuncP("command", "x", "run the commands in `FILE`; - is standard input (repeatable)", func(path string) error {
 		f.Steps = append(f.Steps, Step{Script: path})

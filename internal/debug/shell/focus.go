@@ -128,6 +128,7 @@ func (c *Call) printFocus() {
 type appliedJSON struct {
 	Wave   wave.ID               `json:"wave_id"`
 	Lane   int                   `json:"lane"`
+	Frame  int                   `json:"frame"`
 	Result any                   `json:"result"`
 	Error  wave.Optional[string] `json:"error"`
 }
@@ -176,20 +177,18 @@ func (c *Call) apply(ctx context.Context, views []session.View, command string, 
 	if _, err := c.parse(command); err != nil {
 		return err
 	}
-	before := c.View
+	before, runs := c.View, c.Runs
 	results, failures := []appliedJSON{}, 0
 	defer func() {
-		if c.Result = results; c.Target == before.Target {
-			before.Breakpoints = c.Breakpoints
-			c.View = before
+		if c.Result = results; c.Runs == runs && c.Target != nil {
+			c.View = c.Renew(before)
 		}
 	}()
 	for _, v := range views {
-		if c.Target != before.Target {
+		if c.Runs != runs || c.Target == nil {
 			return errors.New("the process has run, so the other waves and lanes are no longer as they were")
 		}
-		v.Breakpoints = c.Breakpoints
-		c.View = v
+		c.View = c.Renew(v)
 		headed := quiet
 		line := func(line Line) {
 			if !headed {
@@ -202,7 +201,7 @@ func (c *Call) apply(ctx context.Context, views []session.View, command string, 
 		if ctx.Err() != nil || errors.Is(err, ErrQuit) {
 			return errors.Join(ctx.Err(), err)
 		}
-		applied := appliedJSON{Wave: v.Wave.ID, Lane: v.Lane, Result: result}
+		applied := appliedJSON{Wave: v.Wave.ID, Lane: v.Lane, Frame: v.Frame, Result: result}
 		if err != nil {
 			if !skipFailures {
 				line(NewLine(Notice.Text(err.Error())))

@@ -15,7 +15,7 @@ func help(_ context.Context, c *Call) error {
 		c.Print(Faint.Text(`Any command may be cut short while it stays unique. "help COMMAND" says more.`))
 		return nil
 	}
-	command, rest, err := c.resolve(c.Args)
+	command, rest, err := c.Resolve(c.Args)
 	if err != nil {
 		// "help info" lists the family.
 		word, _ := nextWord(c.Args)
@@ -28,6 +28,10 @@ func help(_ context.Context, c *Call) error {
 	}
 	if rest != "" {
 		return fmt.Errorf("%s has no subcommand %q", command.Name, rest)
+	}
+	if command.Name == "set" {
+		defer c.listCommands(c.matching(func(command *Command) bool { return strings.HasPrefix(command.Name, "set ") }))
+		defer c.Print()
 	}
 	c.Print(Heading.Text(command.synopsis()))
 	if len(command.Aliases) > 0 {

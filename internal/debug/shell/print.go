@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,12 +16,15 @@ import (
 
 func printCommands() []*Command {
 	return []*Command{
-		{Name: "print", Aliases: []string{"p"}, Group: Data, Usage: "[/FORMAT] [-lanes] EXPRESSION", Needs: NeedsSnapshot,
+		{Name: "print", Aliases: []string{"p", "inspect"}, Group: Data, Usage: "[/FORMAT] [-lanes] EXPRESSION",
 			Run: printValue, Complete: CompleteExpressions,
 			Summary: "Show the value of an expression in the lane in focus, or in every lane",
 			Help: `Expressions are C, over variables, kernel arguments, registers ($v3, $s[4:5], $exec), threadIdx, blockIdx,
 blockDim, gridDim, $lane, $wave and earlier values ($1, or $ for the last). EXPRESSION@N makes an array,
 and SPACE#ADDRESS is an address in the spaces of "x". A value that cannot be recovered says why.
+
+Casts are C's and C++'s, and {TYPE}ADDRESS is the value there. isnan, isinf and isfinite also take
+an array, for any of its elements (isfinite: all). $_exitcode or $_exitsignal is set when the program has ended; see $_isvoid.
 
 ROCgdb's $_thread, $_lane and $_lane_count are numbers. Its positions are strings, which $_streq(A, B) compares:
 
@@ -33,19 +37,21 @@ such numbers. With -lanes, neighbours that have the same value share a row.
 
     print out[i]
     print *in@4
+    print *(float (*)[4])in
     print/bf16 $v3
     print/x -lanes $v[2:3]`},
-		{Name: "output", Group: Data, Usage: "[/FORMAT] EXPRESSION", Needs: NeedsSnapshot, Run: printValue, Complete: CompleteExpressions,
+		{Name: "output", Group: Data, Usage: "[/FORMAT] EXPRESSION", Run: printValue, Complete: CompleteExpressions,
 			Summary: `Show a value alone, without "$1 ="`},
 		{Name: "whatis", Group: Data, Usage: "EXPRESSION", Needs: NeedsSnapshot, Run: printType, Complete: CompleteExpressions,
 			Summary: "Show the type of an expression"},
 		{Name: "ptype", Group: Data, Usage: "EXPRESSION", Needs: NeedsSnapshot, Run: printType, Complete: CompleteExpressions,
 			Summary: "Show the type of an expression with its members, their offsets and their sizes"},
-		{Name: "set", Aliases: []string{"set var", "set variable"}, Group: Data, Usage: "TARGET = EXPRESSION", Needs: NeedsSnapshot, Run: assign, Complete: CompleteExpressions,
+		{Name: "set", Aliases: []string{"set var", "set variable"}, Group: Data, Usage: "TARGET = EXPRESSION", Run: assign, Complete: CompleteExpressions,
 			Summary: "Keep a value under a $name; in a live process, also change a variable, register or memory",
 			Help: `A variable or vector register is changed for the lane in focus only.
 
     set $best = out[3]
+    set $count += 1
     set var sum = 0
     set $v2 = 0x7f
     set *(int *)local#16 = 1`},
@@ -84,18 +90,14 @@ func printValue(ctx context.Context, c *Call) error {
 		}
 		expression = "$"
 	}
-	if eval.IsAssignment(expression) && !allLanes {
-		// As in gdb, it is carried out and the new value shown.
-		if err := c.Assign(expression); err != nil {
-			return err
-		}
-		expression = strings.TrimRight(expression[:strings.IndexByte(expression, '=')], "+-*/%&|^<> ")
+	if option, _ := nextWord(expression); strings.HasPrefix(option, "-") && strings.Contains(expression, " -- ") {
+		return fmt.Errorf(`gdb's option %s is absent here: there are -lanes and "set print elements"`, option)
 	}
 	if allLanes {
 		return c.printLanes(ctx, expression, format)
 	}
-	value, err := c.Scope().Evaluate(expression)
-	result := session.Describe(value, err, format)
+	value, err := c.Evaluate(expression)
+	result := c.Describe(value, err, format)
 	if result.Error.Known {
 		return errors.New(result.Error.Value + c.otherFrameHint(expression))
 	}
@@ -107,7 +109,7 @@ func printValue(ctx context.Context, c *Call) error {
 		line.Add(Faint.Text("(" + value.Type.Name + ") "))
 	}
 	line.Add(valueSpan(result))
-	if value.Type.Kind == symbols.Pointer {
+	if value.Type.Kind == symbols.Pointer && c.Target != nil {
 		if space, address, err := value.Target(); err == nil && space == wave.Global && c.Symbols.FunctionAt(address) != nil {
 			line.Add(Function.Text(" <" + c.Symbols.Label(address) + ">"))
 		}
@@ -150,7 +152,7 @@ func (c *Call) printLanes(ctx context.Context, expression string, format eval.Fo
 			return err
 		}
 		value, err := c.ScopeOf(c.WithLane(lane.Lane)).Evaluate(expression)
-		result[i] = laneValueJSON{lane.Lane, lane.Active, lane.Faulting, session.Describe(value, err, format)}
+		result[i] = laneValueJSON{lane.Lane, lane.Active, lane.Faulting, c.Describe(value, err, format)}
 		anyValue = anyValue || !result[i].Error.Known
 	}
 	if !anyValue && len(result) > 0 {
@@ -170,61 +172,10 @@ func (c *Call) printLanes(ctx context.Context, expression string, format eval.Fo
 	return nil
 }
 
-type typeJSON struct {
-	Name    string       `json:"type"`
-	Size    uint64       `json:"size"`
-	Members []memberJSON `json:"members,omitempty"`
-}
-
-type memberJSON struct {
-	Name   string `json:"name"`
-	Offset uint64 `json:"offset"`
-	typeJSON
-}
-
-func printType(_ context.Context, c *Call) error {
-	if c.Args == "" {
-		return c.UsageError()
-	}
-	t := symbols.Builtin(c.Args)
-	if t == nil {
-		value, err := c.Scope().Evaluate(c.Args)
-		if err != nil {
-			// It may be a type's name.
-			pointer, castErr := c.Scope().Evaluate("(" + c.Args + " *)0")
-			if castErr != nil {
-				return err
-			}
-			value.Type = pointer.Type.Elem()
-		}
-		t = value.Type
-	}
-	result := typeJSON{Name: t.Name, Size: t.Size}
-	c.Print(Plain.Text("type = "), Name.Text(t.Name))
-	for depth := 0; (t.IsPointer() || t.Kind == symbols.Array) && depth < maxNesting; depth++ {
-		t = t.Elem()
-	}
-	if members := t.Members(); c.Command.Name == "ptype" && len(members) > 0 {
-		table := NewTable("Offset", "Size", "Type", "Member of "+t.Name)
-		for _, m := range members {
-			name := m.Name
-			if m.BitSize > 0 {
-				name += fmt.Sprintf(" : %d", m.BitSize)
-			} else if m.Base {
-				name = "(base class)"
-			}
-			table.Row(false, "", Number.cellf("%d", m.Offset), Number.cellf("%d", m.Type.Size), Plain.cell(m.Type.Name), Name.cell(name))
-			result.Members = append(result.Members, memberJSON{m.Name, m.Offset, typeJSON{Name: m.Type.Name, Size: m.Type.Size}})
-		}
-		table.Print(c)
-	}
-	c.Result = result
-	return nil
-}
-
 func assign(_ context.Context, c *Call) error {
-	if !strings.Contains(c.Args, "=") {
-		return fmt.Errorf("there is no setting %q", c.Args)
+	if assigns, _ := eval.IsAssignment(c.Args); !assigns {
+		return cmp.Or(eval.Check(c.Args), c.UsageError())
 	}
-	return c.Assign(c.Args)
+	_, err := c.Evaluate(c.Args)
+	return err
 }

@@ -1,9 +1,6 @@
 package shell
 
-import (
-	"context"
-	"strings"
-)
+import "context"
 
 func printfCommands() []*Command {
 	return []*Command{
@@ -30,9 +27,7 @@ func printFormatted(_ context.Context, c *Call) error {
 	if err != nil {
 		return err
 	}
-	for line := range strings.Lines(text) {
-		c.Print(Plain.Text(expandTabs(strings.TrimSuffix(line, "\n"))))
-	}
+	printText(c.Line, text)
 	c.Result = printedJSON{text}
 	return nil
 }

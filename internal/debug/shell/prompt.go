@@ -13,7 +13,12 @@ import (
 )
 
 // Prompt returns the text that asks for a command.
-func (s *Shell) Prompt() string { return "(" + s.Name + ") " }
+func (s *Shell) Prompt() string {
+	if s.block != nil {
+		return "> "
+	}
+	return "(" + s.Name + ") "
+}
 
 // prompt reads commands from a terminal until the user quits.
 func (r *runner) prompt(ctx context.Context) error {
@@ -25,6 +30,9 @@ func (r *runner) prompt(ctx context.Context) error {
 		return r.script(ctx, "", r.In)
 	}
 
+	if !r.JSON {
+		r.terminal = &r.Stdio
+	}
 	cooked, err := liner.TerminalMode()
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/script"
 )
 
 // Stdio is where a session reads and prints.
@@ -102,6 +103,9 @@ func (s *Shell) Greet(ctx context.Context, emit func(Line)) {
 }
 
 func (r *runner) step(ctx context.Context, step Step) error {
+	if script.IsStarlark(step.Script) {
+		step = Step{Command: "source " + step.Script}
+	}
 	switch step.Script {
 	case "":
 		_, err := r.command(ctx, step.Command, nil)
@@ -109,11 +113,11 @@ func (r *runner) step(ctx context.Context, step Step) error {
 	case "-":
 		return r.script(ctx, "", r.In)
 	}
-	script, err := readScript(step.Script)
+	text, err := readScript(step.Script)
 	if err != nil {
 		return err
 	}
-	return r.script(ctx, step.Script, script)
+	return r.script(ctx, step.Script, text)
 }
 
 // script runs a file up to its first failure, as gdb does, or with no path all of standard input.
@@ -138,6 +142,7 @@ func (r *runner) script(ctx context.Context, path string, text io.Reader) error 
 			})
 		}
 		if err != nil || !more || failed && path != "" {
+			r.endBlock()
 			stop()
 			return err
 		}
@@ -169,7 +174,6 @@ func (r *runner) command(outer context.Context, line string, locate func(error) 
 		stop()
 	}
 	r.ran++
-	r.answeredInterrupt = false
 	var err error
 	if r.JSON {
 		var record Record

@@ -2,6 +2,7 @@ package shell
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -17,10 +18,11 @@ func runCommands() []*Command {
 		return func(ctx context.Context, c *Call) error { return stepBy(ctx, c, stride) }
 	}
 	return []*Command{
-		{Name: "run", Aliases: []string{"r"}, Group: Running, Usage: runUsage, Needs: NeedsStop, Run: runProgram,
+		{Name: "run", Aliases: []string{"r"}, Group: Running, Usage: "[ARG...] " + runUsage, Needs: NeedsStop, Run: runProgram,
 			Summary: "Start the program, or start it again",
-			Help:    `Breakpoints stay; watchpoints do not. It takes what "continue" takes.`},
-		{Name: "continue", Aliases: []string{"c", "cont"}, Group: Running, Usage: runUsage, Run: resume, Key: "c", Repeat: RepeatLine,
+			Help:    `Breakpoints stay; watchpoints do not. Arguments replace the earlier ones; "&" and "for" are those of "continue".`},
+		{Name: "start", Group: Running, Usage: "[ARG...]", Needs: NeedsStop, Run: start, Summary: "Start the program, and stop at the start of its first kernel"},
+		{Name: "continue", Aliases: []string{"c", "cont", "fg"}, Group: Running, Usage: runUsage, Run: resume, Key: "c", Repeat: RepeatLine,
 			Summary: "Run until a wave stops, the program ends, or Ctrl-C",
 			Help: `When several waves have stopped, each "continue" reports the next. After a fault it passes the fault on, and the program dies as it would have.
 
@@ -64,6 +66,8 @@ func parseManner(c *Call) (m manner, err error) {
 		if m.limit, err = time.ParseDuration(strings.TrimSpace(text)); err != nil || m.limit <= 0 {
 			return m, fmt.Errorf("%q is not a duration such as 500ms or 2s", text)
 		}
+	} else if _, err := strconv.Atoi(c.Args); err == nil {
+		return m, errors.New(`gdb's "continue COUNT" is absent here: "ignore NUMBER COUNT" passes a breakpoint's next hits`)
 	} else if m.background = c.Args == "&"; !m.background && c.Args != "" {
 		return m, c.UsageError()
 	}
@@ -78,18 +82,37 @@ func stepBy(ctx context.Context, c *Call, stride process.Stride) error {
 			return c.UsageError()
 		}
 	}
-	stop, err := c.Step(ctx, stride, count)
-	return c.report(ctx, stop, err)
+	return c.move(ctx, func() (process.Stop, error) { return c.Step(ctx, stride, count) })
 }
 
 func runProgram(ctx context.Context, c *Call) error {
+	args := strings.TrimSuffix(c.Args, "&")
+	if rest, limit, ok := cutClause(args, "for"); ok && limit != "" && limit[0] <= '9' {
+		args = rest
+	}
+	args, c.Args = strings.TrimSpace(args), strings.TrimSpace(c.Args[len(args):])
 	if _, err := parseManner(c); err != nil {
 		return err
+	}
+	if args != "" {
+		if err := c.setArguments(args); err != nil {
+			return err
+		}
 	}
 	if err := c.Restart(); err != nil {
 		return err
 	}
 	return resume(ctx, c)
+}
+
+func start(ctx context.Context, c *Call) error {
+	if err := c.Restart(); err != nil {
+		return err
+	}
+	if err := c.BreakAtFirstKernel(); err != nil {
+		return err
+	}
+	return runProgram(ctx, c)
 }
 
 func resume(ctx context.Context, c *Call) error {
@@ -107,15 +130,13 @@ func resume(ctx context.Context, c *Call) error {
 		ctx, cancel = context.WithTimeout(ctx, m.limit)
 		defer cancel()
 	}
-	stop, err := c.Continue(ctx)
-	return c.report(ctx, stop, err)
+	return c.move(ctx, func() (process.Stop, error) { return c.Continue(ctx) })
 }
 
 func interrupt(ctx context.Context, c *Call) error {
 	switch {
 	case c.Running():
-		stop, err := c.Halt()
-		return c.report(ctx, stop, err)
+		return c.move(ctx, c.Halt)
 	case c.Debugger.PID() == 0:
 		return process.ErrNotRunning
 	}
@@ -124,8 +145,7 @@ func interrupt(ctx context.Context, c *Call) error {
 }
 
 func finish(ctx context.Context, c *Call) error {
-	stop, err := c.Finish(ctx)
-	return c.report(ctx, stop, err)
+	return c.move(ctx, func() (process.Stop, error) { return c.Finish(ctx) })
 }
 
 func until(ctx context.Context, c *Call) error {
@@ -147,8 +167,7 @@ func runTo(ctx context.Context, c *Call, anyFrame bool) error {
 	if err != nil {
 		return err
 	}
-	stop, err := c.RunTo(ctx, location, anyFrame)
-	return c.report(ctx, stop, err)
+	return c.move(ctx, func() (process.Stop, error) { return c.RunTo(ctx, location, anyFrame) })
 }
 
 func leave(done string, kill bool) action {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 
+	"gpudbg/internal/debug/script"
 	"gpudbg/internal/store/unpack"
 )
 
@@ -74,12 +75,29 @@ func sourceScript(ctx context.Context, c *Call) error {
 	if c.Args == "" {
 		return c.UsageError()
 	}
-	script, err := readScript(c.Args)
+	path := expandHome(strings.Trim(c.Args, `'"`))
+	text, err := readScript(path)
 	if err != nil {
 		return err
 	}
+	if script.IsStarlark(path) {
+		c.Result, err = script.Run(ctx, path, text, script.Host{
+			Session: c.Session,
+			Print:   func(text string) { printText(c.Line, text+"\n") },
+			Command: func(line string) (any, string, error) {
+				var printed strings.Builder
+				interactive := c.Interactive
+				c.Interactive = false // a script is to get every row
+				defer func() { c.Interactive = interactive }()
+				result, err := c.run(ctx, line, func(l Line) { printed.WriteString(l.String() + "\n") })
+				return result, printed.String(), err
+			},
+		})
+		return err
+	}
+	defer c.endBlock()
 	results := []any{}
-	for line, err := range commandsIn(script) {
+	for line, err := range commandsIn(text) {
 		var result any
 		if err == nil {
 			err = ctx.Err()
@@ -90,7 +108,7 @@ func sourceScript(ctx context.Context, c *Call) error {
 		if _, placed := errors.AsType[*scriptError](err); placed {
 			return err
 		} else if err != nil {
-			return &scriptError{c.Args, line.number, err}
+			return &scriptError{path, line.number, err}
 		}
 		results = append(results, result)
 	}

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"gpudbg/internal/base/cli"
+	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/debug/process"
 	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
@@ -22,6 +24,8 @@ import (
 var (
 	// ErrQuit is what the quit command returns.
 	ErrQuit = errors.New("quit")
+	// ErrUndefined is the error of a line whose first word is no command of ours or gdb's.
+	ErrUndefined = errors.New("undefined command")
 	// ErrInterrupted is the error of a command that Ctrl-C cut short.
 	ErrInterrupted = errors.New("interrupted")
 )
@@ -49,13 +53,25 @@ type Shell struct {
 	// answeredInterrupt is set by a command that stops the program for a Ctrl-C. A script then goes on.
 	answeredInterrupt bool
 
-	displays    []display
-	lastDisplay int
+	logging logging
+	// terminal is set while commands are typed at one.
+	terminal *Stdio
+
+	displays              []display
+	lastDisplay, lastSkip int
+
+	// Logs gets the lines of dprintf.
+	Logs  Logs
+	hooks map[process.Number]hook
+	// block is open until "end". due has the breakpoint's commands that are still to run, and inHook is true while they do.
+	block  *block
+	due    []string
+	inHook bool
 }
 
 // New returns a shell over a session. It has the commands that run a process if the session has a debugger.
 func New(name string, over *session.Session) *Shell {
-	s := &Shell{Session: over, Name: name, Width: 100, commands: lookingCommands(), settings: defaultSettings, examined: firstExamine}
+	s := &Shell{Session: over, Name: name, Width: 100, hooks: map[process.Number]hook{}, commands: lookingCommands(), settings: defaultSettings, examined: firstExamine}
 	if over.Debugger != nil {
 		s.commands = append(s.commands, liveCommands()...)
 	}
@@ -83,7 +99,11 @@ func (s *Shell) Execute(ctx context.Context, line string, emit func(Line)) (any,
 	if ctx.Err() != nil {
 		return nil, ErrInterrupted
 	}
-	result, err := s.run(ctx, line, emit)
+	s.answeredInterrupt = false
+	result, err := s.run(ctx, line, s.logging.tee(emit))
+	if err != nil && s.logging.file != nil && !errors.Is(err, ErrQuit) {
+		fmt.Fprintln(s.logging.file, "error:", terminal.CleanLines(err.Error()))
+	}
 	if errors.Is(err, context.Canceled) {
 		err = ErrInterrupted
 	}
@@ -94,6 +114,10 @@ func (s *Shell) run(ctx context.Context, line string, emit func(Line)) (any, err
 	if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 		return nil, nil
 	}
+	if s.block != nil {
+		s.collect(line)
+		return nil, nil
+	}
 	if s.nesting++; s.nesting > maxNesting {
 		s.nesting--
 		return nil, fmt.Errorf("commands are nested more than %d deep", maxNesting)
@@ -101,7 +125,11 @@ func (s *Shell) run(ctx context.Context, line string, emit func(Line)) (any, err
 	defer func() { s.nesting-- }()
 	s.repeat = ""
 	c, err := s.parse(line)
-	if err != nil {
+	if word, _ := nextWord(line); err != nil {
+		// The lines of a block that is refused are not to run on their own.
+		if opensBlock(word, line) && !s.Interactive && s.nesting == 1 {
+			s.block = &block{}
+		}
 		return nil, err
 	}
 	c.Line = emit
@@ -109,6 +137,9 @@ func (s *Shell) run(ctx context.Context, line string, emit func(Line)) (any, err
 		s.listing, s.listedIn = listPosition{}, here
 	}
 	if err = c.Command.Run(ctx, c); err == nil {
+		err = s.runDue(ctx, c)
+	}
+	if err == nil {
 		s.repeat = [...]string{RepeatLine: line, RepeatBare: c.Command.Name}[c.Command.Repeat]
 	}
 	return c.Result, err

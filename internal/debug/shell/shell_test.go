@@ -29,12 +29,13 @@ func TestAbbreviations(t *testing.T) {
 	s := New("test", session.New(nil, nil))
 	for line, want := range map[string]string{
 		"i r": "info registers", "i reg system": "info registers", "inf th": "info waves", "i shared": "info sharedlibrary",
-		"i lo": "info locals", "i s": `"info s" is ambiguous`, "bt": "backtrace", "where 3": "backtrace", "f 1": "frame", "l": "list",
+		"i lo": "info locals", "i s": "backtrace", "i sy": "info symbol", "i d": `"info d" is ambiguous`, "set p->x = 1": "set", "set i--": "set", "set var args = 1": "set",
+		"set args 1": "needs a live process", "i br": "needs a live process", "set scheduler-locking on": "is absent", "!ls": "shell", "| bt | wc": "pipe", "bt": "backtrace", "where 3": "backtrace", "f 1": "frame", "l": "list",
 		"p/x$v0": "print", "p /x 1": "print", "x/4xw 0": "x", "disas": "disassemble", "t 3": "wave", "thr a all bt": "wave apply",
 		"wave all": "wave", "set lis 5": "set listsize", "set $a = 1": "set", "do": "down", "q": "quit",
 		"c": "needs a live process", "next": "needs a live process", "frob": "undefined command", "info": "must be followed by",
 	} {
-		command, _, err := s.resolve(line)
+		command, _, err := s.Resolve(line)
 		if err != nil && !strings.Contains(err.Error(), want) || err == nil && command.Name != want {
 			t.Errorf("%q is %v, %v; want %s", line, command, err, want)
 		}
@@ -45,7 +46,7 @@ func TestTableIsSound(t *testing.T) {
 	s := New("test", session.New(nil, nil))
 	for _, command := range s.Commands() {
 		for _, name := range command.names() {
-			if found, rest, err := s.resolve(name); found != command || rest != "" {
+			if found, rest, err := s.Resolve(name); found != command || rest != "" {
 				t.Errorf("%q does not lead to %s: %v", name, command.Name, err)
 			}
 		}
@@ -87,6 +88,20 @@ func TestCommands(t *testing.T) {
 		{"set $mine = 4", ""},
 		{"output $mine * 2", "8"},
 		{"print $mine = $mine + 1", "= 5"},
+		{"set $mine += 2, $other = $mine++", ""},
+		{"output $mine * 10 + $other", "87"},
+		{"output $$ + $$2", "513"},
+		{"output *(unsigned char (*)[2])0x1001", "{1, 2}"},
+		{"set print elements 2", ""},
+		{"output {short[3]}0x1000", "{256, 770, …}"},
+		{"find/b 0x1000, +256, 7, 8", "0x1007\n1 pattern found."},
+		{"output $_ + $numfound", "0x1008"},
+		{"find 0x1000, 0x1004, 0x05040302", "not found"},
+		{"find 0x10f0, +32, (char)0xff", "0x10ff\nthe search ended early: memory at 0x1100"},
+		{"pipe info waves | grep -c running", "11"},
+		{"| -d X output 1 | 2 X sed s/3/three/; exit 4", "three"},
+		{"output $_shell_exitcode", "4"},
+		{"print -pretty -- 1", "option -pretty is absent"},
 		{"print $v0 = 4", "a dump cannot be changed"},
 		{"set $v0 = 4", "a dump cannot be changed"},
 		{"info registers status exec", "status 0xd [ scc prio=3 ]\nexec 0xfffffffffffffff lanes 0-59"},
@@ -203,7 +218,9 @@ func FuzzCommand(f *testing.F) {
 	empty := shelltest.Shape{}.Table()
 	f.Fuzz(func(t *testing.T, line string) {
 		for _, s := range []*Shell{Open("test", table, diagnose.Options{}), Open("test", empty, diagnose.Options{})} {
-			s.Add(&Command{Name: "source", Usage: "FILE", Run: echo}) // The fuzzer is not to open files.
+			for _, name := range []string{"source", "shell", "pipe", "dump memory", "dump value", "set logging"} { // The fuzzer is not to touch files or run programs.
+				s.Add(&Command{Name: name, Usage: "TEXT", Run: echo})
+			}
 			s.Complete(s.View, line)
 			_, _ = s.Execute(t.Context(), line, func(l Line) {
 				if text := l.String(); terminal.Clean(text) != text {

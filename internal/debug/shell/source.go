@@ -59,7 +59,7 @@ type Listing struct {
 
 // NewListing reads a source file and marks it for the frame in focus.
 func NewListing(v session.View, file string) (*Listing, error) {
-	source, err := v.Symbols.Source(file)
+	source, err := v.Source(file)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func (c *Call) printSourceLine(place symbols.Place) {
 	if place.Line <= 0 || place.File == "" {
 		return
 	}
-	if source, err := c.Symbols.Source(place.File); err == nil && place.Line <= len(source.Lines) && !source.Changed {
+	if source, err := c.Source(place.File); err == nil && place.Line <= len(source.Lines) && !source.Changed {
 		c.Print(append([]Span{Faint.Textf("%-7d ", place.Line)}, highlight(source.Lines[place.Line-1])...)...)
 	}
 }
@@ -130,6 +130,13 @@ func (c *Call) sourcePlace(location string) (symbols.Place, error) {
 			return symbols.Place{}, err
 		}
 		return c.PlaceAt(address)
+	}
+	if location[0] == '+' || location[0] == '-' {
+		at, err := c.Location(location)
+		if err == nil && at.Line == 0 {
+			return c.FunctionPlace(at.Function)
+		}
+		return symbols.Place{File: at.File, Line: at.Line}, err
 	}
 	name, number := "", location
 	if colon := strings.LastIndexByte(location, ':'); colon >= 0 {
@@ -145,17 +152,17 @@ func (c *Call) sourcePlace(location string) (symbols.Place, error) {
 
 // sourceFile returns the recorded path that name is the end of; for "", the file last listed or in focus.
 func (c *Call) sourceFile(name string) (string, error) {
-	if c.listing.file != "" && (name == "" || session.IsFile(c.listing.file, name)) {
+	if c.listing.file != "" && (name == "" || symbols.IsFile(c.listing.file, name)) {
 		return c.listing.file, nil
 	}
 	place, err := c.Spotlight()
-	if name == "" || err == nil && session.IsFile(place.File, name) {
+	if name == "" || err == nil && symbols.IsFile(place.File, name) {
 		return place.File, err
 	}
 	addresses, _ := c.Symbols.LineAddresses(name, 1)
 	for _, address := range addresses {
 		for _, place := range c.Symbols.Places(address) {
-			if session.IsFile(place.File, name) {
+			if symbols.IsFile(place.File, name) {
 				return place.File, nil
 			}
 		}
@@ -265,64 +272,5 @@ func infoLine(_ context.Context, c *Call) error {
 			Plain.Text(" <"), Function.Text(c.Symbols.Label(address)), Plain.Text(">."))
 	}
 	c.Result = lineJSON{diagnose.PlaceOf(place), addresses}
-	return nil
-}
-
-type functionJSON struct {
-	Name   string        `json:"name"`
-	Symbol string        `json:"symbol"`
-	Range  wave.Range    `json:"range"`
-	Kernel bool          `json:"kernel"`
-	Object diagnose.Text `json:"code_object"`
-}
-
-func describeFunction(f *symbols.Function) functionJSON {
-	return functionJSON{f.Name, f.Symbol, f.Range, f.IsKernel, diagnose.Text(f.Object.URI)}
-}
-
-func infoSymbol(_ context.Context, c *Call) error {
-	if c.Args == "" {
-		return c.UsageError()
-	}
-	_, address, err := c.Address(c.Args)
-	if err != nil {
-		return err
-	}
-	function := c.Symbols.FunctionAt(address)
-	if function == nil {
-		return fmt.Errorf("no function holds %v", address)
-	}
-	c.Print(Function.Text(function.Name), Plain.Textf(" + %d in ", address-function.Start), Path.Text(function.Object.Name()))
-	c.Result = describeFunction(function)
-	return nil
-}
-
-func infoFunctions(ctx context.Context, c *Call) error {
-	table := NewTable("Address", "Kind", "Name")
-	result := []functionJSON{}
-	for _, object := range c.Symbols.Objects() {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		for _, f := range object.Functions() {
-			if strings.Contains(f.Name, c.Args) || strings.Contains(f.Symbol, c.Args) {
-				result = append(result, describeFunction(f))
-			}
-		}
-	}
-	if c.Result = result; len(result) == 0 {
-		c.Printf("No function matches.")
-		return nil
-	}
-	shown := c.shown(len(result), c.Args != "")
-	for _, f := range result[:shown] {
-		kind := Faint.cell("function")
-		if f.Kernel {
-			kind = Plain.cell("kernel")
-		}
-		table.Row(false, "disassemble "+f.Range.Start.String(), Addr.cell(f.Range.Start.String()), kind, Function.cell(f.Name))
-	}
-	table.Print(c)
-	c.noteCut(len(result), shown, "give part of a name")
 	return nil
 }

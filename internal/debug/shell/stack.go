@@ -4,47 +4,47 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
+	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debuginfo/eval"
 	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/debuginfo/unwind"
 	"gpudbg/internal/diagnose"
-	"gpudbg/wave"
 )
 
 func stackCommands() []*Command {
 	return []*Command{
-		{Name: "backtrace", Aliases: []string{"bt", "where", "info stack"}, Group: Focusing, Usage: "[full|brief] [N]", Needs: NeedsWave,
+		{Name: "backtrace", Aliases: []string{"bt", "where", "info stack", "info s"}, Group: Focusing, Usage: "[full|brief] [N]", Needs: NeedsWave,
 			Run: backtrace, Complete: func(*Shell) []string { return []string{"full", "brief"} },
 			Summary: "Show the calls that led the lane to where it stopped",
 			Help: `Inlined calls are frames too. "full" adds each frame's variables, and "brief" leaves out addresses and
 arguments. N keeps the innermost N frames, and -N the outermost. A memory fault arrives late, so the
 guilty instruction's calls follow where they differ.`},
-		{Name: "frame", Aliases: []string{"f"}, Group: Focusing, Usage: "[N]", Needs: NeedsWave, Run: selectFrame,
+		{Name: "frame", Aliases: []string{"f"}, Group: Focusing, Usage: "[N | function NAME]", Needs: NeedsWave, Run: selectFrame,
 			Summary: "Put a frame in focus, or say which is"},
+		{Name: "frame apply", Group: Focusing, Usage: "all|COUNT|-COUNT|level N-M... [-q] [-s] COMMAND", Needs: NeedsWave, Run: applyToFrames,
+			Summary: "Run a command in all frames, the innermost or outermost few, or some by number",
+			Help:    "-q and -s are as for \"wave apply\".\n\n    frame apply all -s print i"},
 		{Name: "up", Group: Focusing, Usage: "[N]", Needs: NeedsWave, Repeat: RepeatLine, Run: moveFrame(1),
 			Summary: "Put the caller's frame in focus"},
 		{Name: "down", Group: Focusing, Usage: "[N]", Needs: NeedsWave, Repeat: RepeatLine, Run: moveFrame(-1),
 			Summary: "Put the callee's frame in focus"},
-		{Name: "info frame", Group: Focusing, Needs: NeedsWave, Run: infoFrame,
+		{Name: "info frame", Aliases: []string{"info f"}, Group: Focusing, Needs: NeedsWave, Run: infoFrame,
 			Summary: "Describe the frame in focus, and how it was found"},
 	}
 }
 
 type frameJSON struct {
-	Number int `json:"frame"`
-	diagnose.Place
-	PC      wave.Address   `json:"pc"`
-	Inlined bool           `json:"inlined"`
-	FoundBy machine.Method `json:"found_by"`
-	Locals  []variableJSON `json:"locals,omitempty"`
+	session.Frame
+	Locals []variableJSON `json:"locals,omitempty"`
 }
 
 func describeFrame(number int, f unwind.Frame) frameJSON {
-	return frameJSON{Number: number, Place: diagnose.PlaceOf(f.Place), PC: f.PC, Inlined: f.Inlined, FoundBy: f.Method}
+	return frameJSON{Frame: session.FrameOf(number, f)}
 }
 
 func (c *Call) frameLine(number int, f unwind.Frame, brief bool) Line {
@@ -171,7 +171,13 @@ func (c *Call) printGuiltyCalls(trace unwind.Trace, brief bool) {
 }
 
 func selectFrame(_ context.Context, c *Call) error {
-	if c.Args != "" {
+	if name, ok := strings.CutPrefix(c.Args, "function "); ok {
+		number := slices.IndexFunc(c.Stack().Frames, func(f unwind.Frame) bool { return symbols.IsFunction(f.Function, strings.TrimSpace(name)) })
+		if number < 0 {
+			return fmt.Errorf("no frame is of a function %q", name)
+		}
+		c.Frame = number
+	} else if c.Args != "" {
 		count := len(c.Stack().Frames)
 		number, err := strconv.Atoi(strings.TrimSpace(strings.TrimPrefix(c.Args, "level")))
 		if err != nil || number < 0 || number >= count {
@@ -231,4 +237,31 @@ func infoFrame(_ context.Context, c *Call) error {
 	}[frame.Method]))
 	c.Result = describeFrame(c.Frame, frame)
 	return nil
+}
+
+func applyToFrames(ctx context.Context, c *Call) error {
+	frames := c.Stack().Frames
+	word, command := session.CutArgument(c.Args)
+	var chosen func(n int) bool
+	switch count, err := strconv.Atoi(word); {
+	case word == "all":
+		chosen = func(int) bool { return true }
+	case err == nil:
+		chosen = func(n int) bool { return n < count || n >= len(frames)+count }
+	case word == "level":
+		var levels session.Ranges
+		if levels, command = session.CutRanges(command); len(levels) > 0 {
+			chosen = func(n int) bool { return levels.Has(uint64(n)) }
+		}
+	}
+	if chosen == nil || command == "" {
+		return c.UsageError()
+	}
+	var views []session.View
+	for v, n := c.View, 0; n < len(frames); n++ {
+		if v.Frame = n; chosen(n) {
+			views = append(views, v)
+		}
+	}
+	return c.apply(ctx, views, command, func(v session.View) string { return c.frameLine(v.Frame, frames[v.Frame], false).String() })
 }

@@ -29,16 +29,27 @@ type stopJSON struct {
 	Displays   []displayedJSON               `json:"displays"`
 }
 
-// report says how a run ended.
-func (c *Call) report(ctx context.Context, stop process.Stop, err error) error {
-	if err != nil {
+// move runs the program, and says how that ended. The commands of a breakpoint that it ended at are then due.
+func (c *Call) move(ctx context.Context, run func() (process.Stop, error)) error {
+	before := c.Logs.Attach(c.Line)
+	stop, err := run()
+	if c.Logs.Attach(before); err != nil {
 		return err
 	}
+	if c.due = c.hooksOf(stop); len(c.due) > 0 && c.due[0] == "silent" {
+		defer func(emit func(Line)) { c.Line = emit }(c.Line)
+		c.Line = func(Line) {}
+	}
+	return c.report(ctx, stop)
+}
+
+func (c *Call) report(ctx context.Context, stop process.Stop) error {
 	result := stopJSON{Cause: stop.Cause, Waiting: stop.Waiting, Displays: []displayedJSON{}}
 	defer func() { c.Result = result }()
 	if stop.Cause == process.Exited {
-		reportExit(c, stop, &result)
-		explainSilence(c, stop)
+		result.Signal = wave.Optional[string]{Value: stop.Signal, Known: stop.Signal != ""}
+		result.ExitCode = wave.Optional[int]{Value: stop.ExitCode, Known: stop.Signal == ""}
+		c.ExplainExit(stop, c.Line)
 		return nil
 	}
 	if stop.Breakpoint != nil {
@@ -79,15 +90,24 @@ func (c *Call) report(ctx context.Context, stop process.Stop, err error) error {
 	return nil
 }
 
-// explainSilence says why a breakpoint may never have been reached.
-func explainSilence(c *Call, stop process.Stop) {
+// ExplainExit says how the program ended, and why a breakpoint may never have been reached.
+func (s *Shell) ExplainExit(stop process.Stop, emit func(Line)) {
+	c := &Call{Shell: s, Line: emit}
+	switch {
+	case stop.Signal != "":
+		c.Print(Notice.Textf("[The program was ended by %s]", stop.Signal))
+	case stop.ExitCode == 0:
+		c.Print(Good.Text("[The program exited normally]"))
+	default:
+		c.Print(Notice.Textf("[The program exited with code %d]", stop.ExitCode))
+	}
 	if stop.NoRuntime {
 		c.Print(Faint.Text(`It never started the ROCm runtime itself, and its children are not debugged: run the GPU program directly, have a script "exec" it, or attach to it.`))
 		return
 	}
 	for _, b := range c.Debugger.Breakpoints() {
 		if b.Watch == nil && !b.Found {
-			c.Print(Faint.Textf("%s was never set: no code that was loaded has %s.", b.Title(), b.Location))
+			c.Print(Faint.Textf("%s was never set: no GPU code that was loaded has %s. Host code needs gdb.", b.Title(), b.Location))
 		}
 	}
 }
@@ -132,15 +152,4 @@ func reportTouch(c *Call, stop process.Stop, result *stopJSON) {
 		where = append(where, places[0].Position())
 	}
 	c.Printf("Accessed at %s", strings.Join(where, ", "))
-}
-
-func reportExit(c *Call, stop process.Stop, result *stopJSON) {
-	if stop.Signal != "" {
-		result.Signal = wave.Known(stop.Signal)
-		c.Print(Notice.Textf("[The program was ended by %s]", stop.Signal))
-	} else if result.ExitCode = wave.Known(stop.ExitCode); stop.ExitCode == 0 {
-		c.Print(Good.Text("[The program exited normally]"))
-	} else {
-		c.Print(Notice.Textf("[The program exited with code %d]", stop.ExitCode))
-	}
 }

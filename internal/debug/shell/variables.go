@@ -31,7 +31,7 @@ type variableJSON struct {
 func (c *Call) printVariables(variables []eval.Variable, format eval.Format, indent int) []variableJSON {
 	result := make([]variableJSON, len(variables))
 	for i, v := range variables {
-		result[i] = variableJSON{v.Name, session.Describe(v.Value, v.Err, format)}
+		result[i] = variableJSON{v.Name, c.Describe(v.Value, v.Err, format)}
 		line := NewLine(spaces(indent), Name.Text(v.Name), Faint.Text(" = "), valueSpan(result[i].Shown), noteSpan(result[i].Shown))
 		if !result[i].Error.Known && v.Value.Type.Kind == symbols.Pointer {
 			if space, address, err := v.Value.Target(); err == nil {

@@ -31,16 +31,18 @@ func (e *evaluator) unary(op string, n *node) (Value, error) {
 	switch {
 	case err != nil:
 		return v, err
-	case op == "+":
+	case op == "+" && !v.Type.IsInteger():
 		return fromBits(v.Type, s.Bits), nil
 	case op == "-" && v.Type.IsFloat():
 		return fromFloat(v.Type, -s.Float()), nil
 	case !v.Type.IsInteger():
 		return v, fmt.Errorf("%s does not apply to type %s", op, describe(v.Type))
-	case op == "-":
-		return fromBits(promoted(v.Type), -s.Bits), nil
 	}
-	return fromBits(promoted(v.Type), ^s.Bits), nil
+	t := promoted(v.Type)
+	if 0 < v.bits && v.bits < 32 {
+		t = intType
+	}
+	return fromBits(t, map[string]uint64{"+": s.Bits, "-": -s.Bits, "~": ^s.Bits}[op]), nil
 }
 
 // promoted is the type in which C computes with an integer or an address.

@@ -23,51 +23,98 @@ var (
 	errLaunchValue   = errors.New("only its value at launch is known, and changing that would not reach the wave")
 )
 
-// Assignment evaluates "target = value", or "target += value" and the like, and
-// returns the writes that carry it out. It changes nothing.
-func (s Scope) Assignment(statement string) ([]Write, error) {
+// Execute evaluates an expression that may hold assignments. It sets the user's own $names
+// at once, and returns the writes that would carry out the others.
+func (s Scope) Execute(statement string) (Value, []Write, error) {
+	e := &evaluator{Scope: s, mayWrite: true}
+	v, err := e.whole(statement)
+	return v, e.writes, err
+}
+
+// Assign returns the writes that would give a value that of an expression.
+func (s Scope) Assign(target Value, expression string) ([]Write, error) {
 	e := &evaluator{Scope: s}
-	tree, err := parse(statement, e.isType)
-	if err != nil {
-		return nil, err
+	source, err := e.whole(expression)
+	if err == nil {
+		_, err = e.store(target, source)
 	}
-	if tree.op != opAssign {
-		return nil, errors.New("an assignment has the form TARGET = VALUE")
+	return e.writes, err
+}
+
+// isOwn reports whether a node is a $name that is the user's to set.
+func (e *evaluator) isOwn(n *node) bool {
+	if n.op != opDollar || n.text == "" || n.text[0] <= '9' || isRegisterName(n.text) {
+		return false
 	}
-	target, err := e.value(tree.operands[0])
-	if err != nil {
-		return nil, err
+	r, _ := e.register(n.text)
+	return r == nil
+}
+
+func (e *evaluator) assign(n *node) (Value, error) {
+	own := e.isOwn(n.operands[0])
+	if own && e.Keep == nil || !own && !e.mayWrite {
+		return Value{}, errors.New("this is an assignment; to compare, write ==")
 	}
-	source, err := e.operand(tree.operands[1])
+	var target Value
+	source, err := e.value(n.operands[1])
+	if err == nil && (!own || n.text != "") {
+		target, err = e.value(n.operands[0])
+	}
+	postfix := n.text == "++" || n.text == "--"
+	if op := n.text; err == nil && op != "" {
+		if postfix {
+			op = op[:1]
+		}
+		source, err = e.binary(op, &node{constant: target}, &node{constant: source})
+	}
 	if err != nil {
-		return nil, err
+		return source, err
+	}
+	before := target.Frozen()
+	if own {
+		e.Keep(n.operands[0].text, source.Frozen())
+	} else {
+		source, err = e.store(target, source)
+	}
+	if postfix {
+		return before, err
+	}
+	return source, err
+}
+
+// store adds the writes of an assignment, and returns the value that the target then has.
+func (e *evaluator) store(target, source Value) (_ Value, err error) {
+	if target.Type.Kind != symbols.Array {
+		if source, err = e.operand(&node{constant: source}); err != nil {
+			return source, err
+		}
 	}
 	pieces := target.pieces()
 	if target.readOnly != nil {
-		return nil, target.readOnly
+		return source, target.readOnly
 	} else if len(pieces) == 0 {
-		return nil, errors.New("the target is not stored in memory or a register")
+		return source, errors.New("the target is not stored in memory or a register")
 	}
 	// A register has no type, so it takes a float's bits and not its whole part.
 	t := target.Type
-	if op := tree.operands[0].op; target.Location.Register != "" && (op == opDollar || op == opSpan) && source.Type.IsFloat() {
+	if _, named := target.state.(namedRegisters); named && source.Type.IsFloat() {
 		t = map[bool]*symbols.Type{true: doubleType, false: floatType}[t.Size == 8]
 	}
 	if source, err = e.convert(source, t); err != nil {
-		return nil, err
+		return source, err
 	}
 	data, err := source.Bytes()
 	if err == nil && target.bits != 0 {
+		source.bits = target.bits
 		data, err = target.withField(data)
 	}
 	if err != nil {
-		return nil, err
+		return source, err
 	}
-	var writes []Write
 	for _, piece := range pieces {
-		writes, data = append(writes, Write{piece.Location, data[:piece.size]}), data[piece.size:]
+		e.writes, data = append(e.writes, Write{piece.Location, data[:piece.size]}), data[piece.size:]
 	}
-	return writes, nil
+	return source, nil
 }
 
 // size is the number of bytes that the value touches.

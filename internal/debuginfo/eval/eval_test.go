@@ -64,6 +64,16 @@ func TestConstants(t *testing.T) {
 		/f32 0x3fc00000 => 1.5
 		/f16 0xc0003c00 => {1, -2}
 		/bf16 0x7fc03f80 => {1, nan}
+		sizeof(float (*)[4]) + sizeof(char *[3]) + sizeof(short[2][3]) => 44
+		(float (*)[4])16 + 1 => 0x20
+		static_cast<int>(2.5) + float(1) / 2 => 2.5
+		reinterpret_cast<const float *>(8) + 1 => 0xc
+		isnan(0.0 / 0) && isinf(-1.0f / 0) && !isfinite(1 / 0.0) && !std::isnan(1.0) => true
+		(1, 2) => 2
+		$_isvoid($nothing) => true
+		isnan(1) => error: floating-point
+		dynamic_cast<int *>(0) => error: use static_cast
+		1 + (a = 1) => error: write ==
 		1 / 0 => error: division by zero
 		1 + => error: incomplete
 		09 => error: not a number
@@ -113,6 +123,13 @@ func TestVariables(t *testing.T) {
 				*(int *)local#8@2 => {20, 30}
 				out[64]@100 => {0 <repeats 100 times>}
 				*shape.data => error: memory at 0x0
+				*(short (*)[3])&grid[1] => {3, 4, 5}
+				{short[2]}&grid[1][1] => {4, 5}
+				{int}local#8 => 20
+				static_cast<geo::Base>(box) => {id = 5}
+				static_cast<geo::Box<float, 2> *>((geo::Base *)&box)->flag => 33
+				reinterpret_cast<unsigned &>(box.f) => 1065353216
+				isnan(box.at) => false
 				box.nothing => error: no member
 				nothing => error: no symbol
 				$exec => error: only in the innermost frame`)
@@ -155,13 +172,13 @@ func TestRegistersAndAssignment(t *testing.T) {
 		"arg1 = 0":       "would not reach the wave",
 		"1 = 2":          "not stored",
 	} {
-		writes, err := method.Assignment(statement)
+		_, writes, err := method.Execute(statement)
 		if got := fmt.Sprint(writes, err); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", statement, got, want)
 		}
 	}
-	for _, statement := range []string{"box.flag = 62", "box.at[0] *= 3", "shared = &tile[4]", "half = 0.25"} {
-		writes, err := kernel.Assignment(statement)
+	for _, statement := range []string{"box.flag = 62", "box.at[0] *= 3", "box.id++, grid[0][0] = grid[0][1] = 9", "shared = &tile[4]", "half = 0.25"} {
+		_, writes, err := kernel.Execute(statement)
 		if err != nil {
 			t.Fatalf("%s: %v", statement, err)
 		}
@@ -169,7 +186,7 @@ func TestRegistersAndAssignment(t *testing.T) {
 			run.Store(w.Space, w.Lane, w.Address, w.Bytes)
 		}
 	}
-	expectAll(t, kernel, "box.flag => 62\nbox.small => -2\nbox.at => {1.5, -5}\n*shared => 40\nhalf => 0.25")
+	expectAll(t, kernel, "box.flag => 62\nbox.small => -2\nbox.at => {1.5, -5}\n*shared => 40\nhalf => 0.25\nbox.id => 6\ngrid[0] => {9, 9, 2}")
 	kernel.Lane = 6
 	expectAll(t, kernel, "box.flag => 33\nbox.id => 6")
 }
@@ -194,6 +211,6 @@ func FuzzEvaluate(f *testing.F) {
 		if err == nil && strings.ContainsAny(v.Text(eval.Natural)+v.Text(eval.F16), "\x1b\n") {
 			t.Errorf("%q gives a control character", expression)
 		}
-		_, _ = kernel.Assignment(expression)
+		_, _, _ = kernel.Execute(expression)
 	})
 }

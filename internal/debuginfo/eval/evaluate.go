@@ -81,10 +81,27 @@ func (e *evaluator) evaluate(n *node) (Value, error) {
 			return v, err
 		}
 		return e.member(v, n.text)
-	case opCast, opSizeOfType:
+	case opCast:
 		return e.cast(n)
-	case opSameString:
-		return e.sameString(n.operands)
+	case opAt:
+		return e.at(n)
+	case opSizeOfType:
+		t, err := e.resolve(n.typeName, wave.Generic)
+		if err != nil {
+			return Value{}, err
+		}
+		return fromBits(unsignedLongType, t.Size), nil
+	case opCall:
+		return e.call(n.text, n.operands)
+	case opAssign:
+		return e.assign(n)
+	case opComma:
+		var v Value
+		var err error
+		for i := 0; i < len(n.operands) && err == nil; i++ {
+			v, err = e.value(n.operands[i])
+		}
+		return v, err
 	case opSpace:
 		return e.inSpace(spaces[n.text], n.operands[0])
 	}
@@ -195,89 +212,4 @@ func (e *evaluator) member(v Value, name string) (_ Value, err error) {
 		v = v.member(m)
 	}
 	return v, nil
-}
-
-func (e *evaluator) cast(n *node) (Value, error) {
-	t := e.namedType(n.typeName.name)
-	if t == nil {
-		return Value{}, fmt.Errorf("no type %q is known here", n.typeName.name)
-	}
-	var v Value
-	var err error
-	space := wave.Generic
-	if n.op == opCast {
-		evaluate := e.value
-		if n.typeName.stars > 0 {
-			evaluate = e.operand
-		}
-		if v, err = evaluate(n.operands[0]); err != nil {
-			return v, err
-		} else if v.Type.IsPointer() { // C has no way to say it, so a pointer keeps its space
-			space = v.Type.Space
-		}
-	}
-	for stars := n.typeName.stars; stars > 1; stars-- {
-		t = symbols.PointerTo(t, wave.Generic)
-	}
-	if n.typeName.stars > 0 {
-		t = symbols.PointerTo(t, space)
-	}
-	if n.typeName.count != nil {
-		count, err := e.integer(n.typeName.count)
-		if err != nil {
-			return v, err
-		}
-		t = symbols.ArrayOf(t, uint64(count))
-	}
-	if n.op == opSizeOfType {
-		return fromBits(unsignedLongType, t.Size), nil
-	}
-	return e.convert(v, t)
-}
-
-// convert changes a number's type as C does. Anything else is the same bytes seen as the new type.
-func (e *evaluator) convert(v Value, t *symbols.Type) (Value, error) {
-	isScalar := func(t *symbols.Type) bool { return t.IsInteger() || t.IsFloat() || t.IsPointer() }
-	if !isScalar(t) || !isScalar(v.Type) {
-		if t.Size != v.Type.Size {
-			return v, fmt.Errorf("a value of type %s cannot become %s, whose size differs", describe(v.Type), describe(t))
-		}
-		return v.part(t, 0), nil
-	}
-	s, err := v.Scalar()
-	switch {
-	case err != nil:
-		return v, err
-	case t.Kind == symbols.Bool:
-		return boolean(s.Float() != 0), nil
-	case t.IsFloat():
-		return fromFloat(t, s.Float()), nil
-	case v.Type.IsFloat() && t.Kind == symbols.Unsigned && s.Float() >= 0:
-		s.Bits = uint64(s.Float())
-	case v.Type.IsFloat():
-		s.Bits = uint64(int64(s.Float()))
-	case t.IsPointer() && v.Type.IsPointer():
-		s.Bits, err = e.translate(s.Bits, v.Type.Space, t.Space)
-	}
-	return fromBits(t, s.Bits), err
-}
-
-// translate gives an address in another space, through the generic one.
-func (e *evaluator) translate(address uint64, from, to wave.Space) (uint64, error) {
-	isWide := func(s wave.Space) bool { return s == wave.Global || s == wave.Generic }
-	if from == to || isWide(from) && isWide(to) {
-		return address, nil
-	}
-	if e.Wave == nil {
-		return 0, errNoWave
-	}
-	agent := e.Wave.Queue.Agent
-	window := map[wave.Space]wave.Range{wave.Local: agent.LocalAperture, wave.PrivateLane: agent.PrivateAperture}[from]
-	if to == wave.Generic && window.Size() > 0 {
-		return uint64(window.Start) + address, nil
-	}
-	if space, inner := agent.Resolve(wave.Address(address)); from == wave.Generic && space == to {
-		return uint64(inner), nil
-	}
-	return 0, fmt.Errorf("%s#%#x has no address in %s", from, address, to)
 }

@@ -42,8 +42,10 @@ func ParseFormat(name string) (Format, error) {
 }
 
 const (
-	// maxElements is how many scalars, or characters of a string, are shown.
-	maxElements = 200
+	// DefaultElements is how many scalars, or characters of a string, are shown.
+	DefaultElements = 200
+	// MaxElements is how many can be.
+	MaxElements = 1 << 20
 	maxNesting  = 16
 	// minRepeats equal elements in a row are shown once.
 	minRepeats = 10
@@ -53,18 +55,22 @@ const (
 
 type printer struct {
 	format       Format
+	limit        uint64
 	left, visits int
 }
 
 // Text shows the value on one line, safe for a terminal. Parts that cannot be read say why in <…>.
-func (v Value) Text(format Format) string {
+func (v Value) Text(format Format) string { return v.TextOf(format, DefaultElements) }
+
+// TextOf is Text with a limit of its own on the scalars, or the characters of a string.
+func (v Value) TextOf(format Format, elements int) string {
 	if v.Type == nil {
 		return "<no value>"
 	}
 	if v.raw && format == Natural {
 		format = Hex
 	}
-	p := printer{format: format, left: maxElements, visits: maxVisits}
+	p := printer{format: format, limit: uint64(elements), left: elements, visits: maxVisits + 4*elements}
 	return terminal.Clean(p.text(v, 0))
 }
 
@@ -75,7 +81,7 @@ func (p *printer) text(v Value, depth int) string {
 	case v.Type.Kind == symbols.Struct:
 		return p.members(v, depth)
 	case v.Type.Kind == symbols.Array && v.Type.Elem().Character && p.format == Natural:
-		return quoted(v, v.Type.Count)
+		return p.quoted(v, v.Type.Count)
 	case v.Type.Kind == symbols.Array:
 		return p.elements(v, depth)
 	case v.Type.Kind == symbols.Opaque && v.Type.Size > 0:
@@ -98,7 +104,7 @@ func (p *printer) text(v Value, depth int) string {
 			return "@" + text + ": " + p.text(target, depth+1)
 		}
 	case v.Type.Kind == symbols.Pointer && v.Type.Elem().Character && p.format == Natural && s.Bits != 0:
-		return text + " " + quoted(v.from.inMemory(v.Type.Elem(), v.Type.Space, wave.Address(s.Bits)), maxElements+1)
+		return text + " " + p.quoted(v.from.inMemory(v.Type.Elem(), v.Type.Space, wave.Address(s.Bits)), p.limit+1)
 	}
 	return text
 }
@@ -164,13 +170,13 @@ func (p *printer) run(first Value, limit uint64) (n uint64) {
 }
 
 // quoted shows the text that starts at v, up to a NUL or limit characters.
-func quoted(v Value, limit uint64) string {
+func (p *printer) quoted(v Value, limit uint64) string {
 	var text []byte
 	for i := range limit {
 		var c [1]byte
 		if err := v.where.Plus(i).Read(v.state, c[:]); err != nil && i == 0 {
 			return "<" + err.Error() + ">"
-		} else if err != nil || i == maxElements {
+		} else if err != nil || i == p.limit {
 			return strconv.Quote(string(text)) + "…"
 		} else if c[0] == 0 {
 			break

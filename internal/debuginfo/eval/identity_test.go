@@ -21,7 +21,7 @@ func TestIdentity(t *testing.T) {
 		$_lane_workgroup_pos => "[165,0,0]"
 		$_streq($_lane_workgroup_pos, "[165,0,0]") => true
 		$_streq($_wave_id, "(1,0,0)/") => false
-		$_streq("a") => error: syntax error
+		$_streq("a") => error: takes 2 arguments
 		$_thread_workgroup_pos == 2 => error: not a number`)
 
 	scope.Wave.Workgroup.Position, scope.Wave.Index = wave.Optional[wave.Dim3]{}, wave.Optional[int]{}

@@ -1,13 +1,13 @@
 package eval
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
+	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
@@ -29,8 +29,12 @@ const (
 	opSizeOfType
 	// opSpace is local#address.
 	opSpace
+	// opAssign has the operator before "=", if any, or "++" or "--" if its value is the one before.
 	opAssign
-	opSameString
+	opCall
+	opComma
+	// opAt is {type}address.
+	opAt
 )
 
 type node struct {
@@ -40,13 +44,6 @@ type node struct {
 	operands []*node
 	constant Value
 	typeName typeName
-}
-
-// typeName is a type as written: a name, pointers to it, and perhaps an array of those.
-type typeName struct {
-	name  string
-	stars int
-	count *node
 }
 
 type parser struct {
@@ -61,15 +58,7 @@ func parse(text string, isType func(string) bool) (*node, error) {
 		return nil, err
 	}
 	p := &parser{tokens: tokens, isType: isType}
-	tree := p.choice()
-	if op := p.peek(); op.kind == operatorToken && strings.HasSuffix(op.text, "=") {
-		p.next()
-		source := p.choice()
-		if op.text != "=" {
-			source = &node{op: opBinary, text: strings.TrimSuffix(op.text, "="), operands: []*node{tree, source}}
-		}
-		tree = &node{op: opAssign, operands: []*node{tree, source}}
-	}
+	tree := p.expression()
 	if p.peek().kind != endToken {
 		p.unexpected()
 	}
@@ -118,12 +107,46 @@ func (p *parser) unexpected() {
 
 // list takes expressions with commas between them.
 func (p *parser) list() []*node {
-	nodes := []*node{p.choice()}
+	nodes := []*node{p.assignment()}
 	for p.accept(",") {
-		nodes = append(nodes, p.choice())
+		nodes = append(nodes, p.assignment())
 	}
 	return nodes
 }
+
+func (p *parser) expression() *node {
+	nodes := p.list()
+	if len(nodes) == 1 {
+		return nodes[0]
+	}
+	return &node{op: opComma, operands: nodes}
+}
+
+func (p *parser) assignment() *node {
+	target := p.choice()
+	if op := p.peek(); op.kind == operatorToken && strings.HasSuffix(op.text, "=") {
+		return p.assign(target, strings.TrimSuffix(p.next().text, "="), p.assignment())
+	}
+	return target
+}
+
+// assign makes "target op= source". The operator may be empty.
+func (p *parser) assign(target *node, op string, source *node) *node {
+	if target.op == opBinary || target.op == opUnary && target.text != "*" {
+		p.fail(errors.New("the left of = is not stored anywhere; to compare, write =="))
+	}
+	return &node{op: opAssign, text: op, operands: []*node{target, source}}
+}
+
+// increment takes "++" or "--".
+func (p *parser) increment() (op string, ok bool) {
+	if op = p.peek().text; p.accept("++") || p.accept("--") {
+		return op, true
+	}
+	return "", false
+}
+
+var one = &node{constant: fromBits(intType, 1)}
 
 func (p *parser) choice() *node {
 	condition := p.binary(0)
@@ -157,6 +180,9 @@ var spaces = map[string]wave.Space{
 }
 
 func (p *parser) unary() *node {
+	if op, ok := p.increment(); ok {
+		return p.assign(p.unary(), op[:1], one)
+	}
 	switch t := p.peek(); {
 	case slices.Contains([]string{"-", "+", "!", "~", "*", "&"}, t.text):
 		return &node{op: opUnary, text: p.next().text, operands: []*node{p.unary()}}
@@ -165,6 +191,9 @@ func (p *parser) unary() *node {
 			return &node{op: opSizeOfType, typeName: name}
 		}
 		return &node{op: opUnary, text: "sizeof", operands: []*node{p.unary()}}
+	case p.accept("{"):
+		name := p.requireType("}")
+		return &node{op: opAt, typeName: name, operands: []*node{p.unary()}}
 	case t.kind == nameToken && len(p.tokens) > 1 && p.tokens[1].text == "#":
 		if spaces[t.text] == "" {
 			p.fail(fmt.Errorf("no address space is called %q: there are global, generic, local, private_lane and private_wave", t.text))
@@ -179,79 +208,11 @@ func (p *parser) unary() *node {
 	return p.postfix(p.primary())
 }
 
-// typeInBrackets takes "(type)" if that is what comes next.
-func (p *parser) typeInBrackets() (typeName, bool) {
-	ahead := parser{tokens: p.tokens, isType: p.isType}
-	if !ahead.accept("(") {
-		return typeName{}, false
-	}
-	var words []string
-	var t typeName
-	for {
-		switch next := ahead.peek(); {
-		case slices.Contains([]string{"const", "volatile", "struct", "class", "union", "enum"}, next.text):
-			ahead.next()
-			continue
-		case next.kind == nameToken && t.stars == 0:
-			words = append(words, ahead.next().text+ahead.templateArguments())
-			continue
-		case ahead.accept("*"):
-			t.stars++
-			continue
-		}
-		break
-	}
-	if t.name = strings.Join(words, " "); t.name == "" {
-		return t, false
-	}
-	if ahead.peek().text == "[" && p.isType(t.name) {
-		ahead.next()
-		t.count = ahead.choice()
-		ahead.expect("]")
-	}
-	if !ahead.accept(")") {
-		return t, false
-	}
-	// Only "(name)" can also be a value, and then no operand follows it.
-	after := ahead.peek().kind
-	if t.stars == 0 && len(words) == 1 && (after == endToken || after == operatorToken) && !p.isType(t.name) {
-		return t, false
-	}
-	p.tokens = ahead.tokens
-	return t, true
-}
-
-// templateArguments takes "<…>" if "*" or ")" follows it, and spells it as a compiler does.
-func (p *parser) templateArguments() string {
-	if p.peek().text != "<" {
-		return ""
-	}
-	var text strings.Builder
-	depth := 0
-	for i, t := range p.tokens {
-		if t.kind == operatorToken && !slices.Contains([]string{"<", ">", ">>", ",", "*", "-"}, t.text) {
-			break
-		}
-		if i > 0 && (p.tokens[i-1].text == "," || p.tokens[i-1].kind == nameToken && (t.kind == nameToken || t.text == "*")) {
-			text.WriteByte(' ')
-		}
-		text.WriteString(t.text)
-		if depth += strings.Count(t.text, "<") - strings.Count(t.text, ">"); depth == 0 {
-			if rest := p.tokens[i+1:]; len(rest) > 0 && (rest[0].text == "*" || rest[0].text == ")") {
-				p.tokens = rest
-				return text.String()
-			}
-			break
-		}
-	}
-	return ""
-}
-
 func (p *parser) postfix(n *node) *node {
 	for {
 		switch {
 		case p.accept("["):
-			n = &node{op: opIndex, operands: []*node{n, p.choice()}}
+			n = &node{op: opIndex, operands: []*node{n, p.expression()}}
 			if n.operands[0].op == opDollar && p.accept(":") {
 				n.op, n.operands = opSpan, append(n.operands, p.choice())
 			}
@@ -261,10 +222,14 @@ func (p *parser) postfix(n *node) *node {
 				p.unexpected()
 			}
 			n = &node{op: opMember, text: p.next().text, operands: []*node{n}}
-		case p.peek().text == "(":
-			p.fail(errors.New("functions cannot be called"))
+		case p.accept("("):
+			n = p.call(n)
 		default:
-			return n
+			op, ok := p.increment()
+			if !ok {
+				return n
+			}
+			n = p.assign(n, op, one)
 		}
 	}
 }
@@ -274,20 +239,23 @@ func (p *parser) primary() *node {
 	var err error
 	switch t := p.peek(); {
 	case p.accept("("):
-		inner := p.choice()
+		inner := p.expression()
 		p.expect(")")
 		return inner
 	case t.text == "true", t.text == "false":
 		constant = boolean(p.next().text == "true")
 	case p.accept("nullptr"), p.accept("NULL"):
 		constant = fromBits(symbols.PointerTo(symbols.Void, wave.Generic), 0)
-	case p.accept("$_streq"):
+	case slices.Contains([]string{"static_cast", "reinterpret_cast", "const_cast"}, t.text):
+		cast := &node{op: opCast, text: p.next().text}
+		p.expect("<")
+		cast.typeName = p.requireType(">")
 		p.expect("(")
-		first := p.choice()
-		p.expect(",")
-		second := p.choice()
+		cast.operands = []*node{p.expression()}
 		p.expect(")")
-		return &node{op: opSameString, operands: []*node{first, second}}
+		return cast
+	case t.text == "dynamic_cast":
+		p.fail(errors.New("dynamic_cast needs type information that GPU code lacks: use static_cast"))
 	case t.kind == nameToken:
 		return &node{op: opName, text: p.next().text}
 	case t.kind == dollarToken:
@@ -307,44 +275,27 @@ func (p *parser) primary() *node {
 	return &node{constant: constant}
 }
 
-func parseCharacter(text string) (Value, error) {
-	if text == `'\0'` {
-		text = `'\x00'`
+// call takes the arguments of one of our own functions, or of a cast such as float(i).
+func (p *parser) call(callee *node) *node {
+	name := strings.TrimPrefix(callee.text, "std::")
+	if callee.op == opDollar {
+		name = "$" + name
 	}
-	c, _, rest, err := strconv.UnquoteChar(text[1:], '\'')
-	if err != nil || rest != "'" || c > math.MaxUint8 {
-		return Value{}, fmt.Errorf("%s is not one character", text)
+	n, count := &node{op: opCall, text: name}, arguments[name]
+	switch {
+	case callee.op == opName && count == 0 && p.isType(callee.text):
+		n, count = &node{op: opCast, typeName: typeName{name: callee.text}}, 1
+	case count == 0 || callee.op != opName && callee.op != opDollar:
+		p.fail(fmt.Errorf("%s cannot be called: the only functions are %s", cmp.Or(name, "it"), strings.Join(FunctionNames(), ", ")))
 	}
-	return fromBits(symbols.Builtin("char"), uint64(c)), nil
+	if n.operands = p.list(); len(n.operands) != count {
+		p.fail(fmt.Errorf("%s takes %s", name, terminal.Count(count, "argument")))
+	}
+	p.expect(")")
+	return n
 }
 
-// parseNumber gives a literal the first of C's types that holds it.
-func parseNumber(text string) (Value, error) {
-	lower := strings.ReplaceAll(strings.ToLower(text), "'", "")
-	digits := strings.TrimRight(lower, "ul")
-	n, err := strconv.ParseUint(digits, 0, 64)
-	if err == nil {
-		unsigned, long := strings.Contains(lower[len(digits):], "u"), strings.Contains(lower[len(digits):], "l")
-		switch decimal := digits[0] != '0'; {
-		case !long && !unsigned && n <= math.MaxInt32:
-			return fromBits(intType, n), nil
-		case !long && (unsigned || !decimal) && n <= math.MaxUint32:
-			return fromBits(unsignedType, n), nil
-		case !unsigned && n <= math.MaxInt64:
-			return fromBits(longType, n), nil
-		}
-		return fromBits(unsignedLongType, n), nil
-	}
-	if errors.Is(err, strconv.ErrRange) {
-		return Value{}, fmt.Errorf("%s does not fit in 64 bits", text)
-	}
-	digits, single := strings.CutSuffix(lower, "f")
-	f, err := strconv.ParseFloat(digits, 64)
-	if err != nil || !strings.ContainsAny(lower, ".ef") {
-		return Value{}, fmt.Errorf("%q is not a number", text)
-	}
-	if single {
-		return fromFloat(floatType, f), nil
-	}
-	return fromFloat(doubleType, f), nil
+// contains reports whether a node, or any under it, is such.
+func (n *node) contains(such func(*node) bool) bool {
+	return such(n) || slices.ContainsFunc(n.operands, func(operand *node) bool { return operand.contains(such) })
 }

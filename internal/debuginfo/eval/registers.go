@@ -121,12 +121,23 @@ func (e *evaluator) dollar(name string) (Value, error) {
 			return v, nil
 		}
 	}
-	if e.Wave == nil {
+	switch {
+	case err != nil:
+	case !isRegisterName(name):
+		err = fmt.Errorf("$%s %w", name, errUnset)
+	case e.Wave == nil:
 		err = fmt.Errorf("$%s: %w", name, errNoWave)
-	} else if err == nil {
+	default:
 		err = fmt.Errorf("the wave has no register $%s", name)
 	}
 	return Value{}, err
+}
+
+// isRegisterName is true of what names a register on some GPU or says which lane this is, even where there is no wave.
+func isRegisterName(name string) bool {
+	file := strings.TrimRight(name, "0123456789")
+	return file != name && slices.Contains([]string{"s", "v", "R", "UR", "ttmp"}, file) ||
+		slices.Contains([]string{"pc", "exec", "exec_lo", "exec_hi", "vcc", "vcc_lo", "vcc_hi"}, name) || slices.Contains(IdentityNames(), name)
 }
 
 func (e *evaluator) programCounter() (Value, error) {

@@ -25,6 +25,8 @@ type Scope struct {
 	Frame *unwind.Frame
 	// Convenience gives the values of $names that are not registers. It may be nil.
 	Convenience func(name string) (Value, bool)
+	// Keep sets one of those. If it is nil, none can be assigned to.
+	Keep func(name string, v Value)
 }
 
 // Variable is a named value, or the reason why it has none.
@@ -40,6 +42,9 @@ var errNoWave = errors.New("no wave is selected")
 type evaluator struct {
 	Scope
 	registers *wave.Registers
+	// writes has those of the assignments so far, if it mayWrite.
+	writes   []Write
+	mayWrite bool
 }
 
 func (e *evaluator) frame() (*unwind.Frame, error) {
@@ -59,13 +64,13 @@ func (e *evaluator) frame() (*unwind.Frame, error) {
 // and $lane, $wave, threadIdx, blockIdx, blockDim and gridDim. The kernel's arguments are
 // also arg1, arg2 and so on, which needs no debug info.
 func (s Scope) Evaluate(expression string) (Value, error) {
-	e := &evaluator{Scope: s}
+	return (&evaluator{Scope: s}).whole(expression)
+}
+
+func (e *evaluator) whole(expression string) (Value, error) {
 	tree, err := parse(expression, e.isType)
 	if err != nil {
 		return Value{}, err
-	}
-	if tree.op == opAssign {
-		return Value{}, errors.New("this is an assignment; to compare, write ==")
 	}
 	v, err := e.value(tree)
 	if err == nil {
@@ -74,16 +79,35 @@ func (s Scope) Evaluate(expression string) (Value, error) {
 	return v, err
 }
 
-// Check reports a syntax error in an expression, without evaluating it.
+func isBuiltin(name string) bool { return symbols.Builtin(name) != nil }
+
+// Check reports a syntax error or an assignment in an expression, without evaluating it.
 func Check(expression string) error {
-	_, err := parse(expression, func(name string) bool { return symbols.Builtin(name) != nil })
+	tree, err := parse(expression, isBuiltin)
+	if err == nil && tree.contains(func(n *node) bool { return n.op == opAssign }) {
+		return errors.New("this is an assignment; to compare, write ==")
+	}
 	return err
 }
 
-// IsAssignment reports whether a statement is one for [Scope.Assignment].
-func IsAssignment(statement string) bool {
-	tree, err := parse(statement, func(name string) bool { return symbols.Builtin(name) != nil })
-	return err == nil && tree.op == opAssign
+// IsAssignment reports whether a statement assigns at all, and whether it does to anything but a $name.
+func IsAssignment(statement string) (assigns, toProgram bool) {
+	tree, err := parse(statement, isBuiltin)
+	if err != nil {
+		return false, false
+	}
+	return tree.contains(func(n *node) bool { return n.op == opAssign }), tree.contains(func(n *node) bool { return n.op == opAssign && n.operands[0].op != opDollar })
+}
+
+// Type returns the type that is written, as in "float (*)[4]", or nil if the text is not one.
+func (s Scope) Type(text string) *symbols.Type {
+	e := &evaluator{Scope: s}
+	tree, err := parse("sizeof("+text+")", e.isType)
+	if err != nil || tree.op != opSizeOfType {
+		return nil
+	}
+	t, _ := e.resolve(tree.typeName, wave.Generic)
+	return t
 }
 
 // Args lists the frame's parameters.

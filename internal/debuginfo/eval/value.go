@@ -61,12 +61,28 @@ var (
 	doubleType       = symbols.Builtin("double")
 )
 
+// Pointer returns a void pointer.
+func Pointer(space wave.Space, address wave.Address) Value {
+	return fromBits(symbols.PointerTo(symbols.Void, space), uint64(address))
+}
+
 // Integer returns a value of type long.
 func Integer(n int64) Value { return fromBits(longType, uint64(n)) }
 
 // FromBytes returns a value of the type, which lies nowhere.
 func FromBytes(t *symbols.Type, b []byte) Value {
 	return Value{Type: t, where: location.Location{Kind: location.Implicit, Data: b}}
+}
+
+// Frozen returns a copy that keeps its bytes when the process runs on, unless it is large.
+func (v Value) Frozen() Value {
+	const small = 64 << 10
+	if v.Type != nil && v.Type.Size <= small {
+		if bytes, err := v.Bytes(); err == nil {
+			return FromBytes(v.Type, bytes)
+		}
+	}
+	return v
 }
 
 func fromBits(t *symbols.Type, bits uint64) Value {

@@ -118,7 +118,7 @@ func (t *Table) FunctionsNamed(name string) (found []*Function) {
 		functions := c.symbols().functions
 		for i := range functions {
 			if s := &functions[i]; strings.Contains(s.name, identifier) {
-				if f := o.function(c, s); s.name == name || nameMatches(f.Name, name) {
+				if f := o.function(c, s); s.name == name || IsFunction(f.Name, name) {
 					found = append(found, f)
 				}
 			}
@@ -139,7 +139,7 @@ func (t *Table) FunctionAddresses(name string) (addresses []wave.Address) {
 		}
 		var visit func(s *scope)
 		visit = func(s *scope) {
-			if s.entry.Tag == dwarf.TagInlinedSubroutine && len(s.ranges) > 0 && nameMatches(debug.functionName(s.entry), name) {
+			if s.entry.Tag == dwarf.TagInlinedSubroutine && len(s.ranges) > 0 && IsFunction(debug.functionName(s.entry), name) {
 				addresses = append(addresses, o.LoadAddress+slices.MinFunc(s.ranges, byStart).Start)
 			}
 			for _, child := range s.children {

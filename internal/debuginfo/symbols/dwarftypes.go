@@ -2,6 +2,7 @@ package symbols
 
 import (
 	"debug/dwarf"
+	"slices"
 	"strings"
 	"sync"
 
@@ -252,4 +253,17 @@ func (t *Table) TypeNamed(pc wave.Address, name string) *Type {
 		}
 	}
 	return Builtin(name)
+}
+
+// TypeNames lists the types that the compilation unit which holds pc defines.
+func (t *Table) TypeNames(pc wave.Address) (names []string) {
+	if _, u := t.unitAt(pc); u != nil {
+		index := u.index()
+		for i, named := range index.named {
+			if named.tag != dwarf.TagVariable && named.tag != dwarf.TagNamespace && !named.declaration && named.name != "" && !strings.HasPrefix(named.name, "DW_ATE_") {
+				names = append(names, index.qualifiedName(i))
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"gpudbg/internal/base/elfread"
-
 	"github.com/ianlancetaylor/demangle"
+
+	"gpudbg/internal/base/elfread"
 )
 
 // Substitutions let a short symbol stand for an exponentially long name.
@@ -162,8 +162,8 @@ func isWordByte(c byte) bool {
 	return c == '_' || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
 }
 
-// nameMatches reports whether a user's name, which may lack namespaces and template arguments, means the function.
-func nameMatches(function, wanted string) bool {
+// IsFunction reports whether a user's name, which may lack namespaces and template arguments, means the function.
+func IsFunction(function, wanted string) bool {
 	squeeze := func(s string) string { return strings.ReplaceAll(s, " ", "") }
 	if !strings.Contains(wanted, "<") {
 		function = strings.NewReplacer("<"+ellipsis+">", "", "<>", "").Replace(collapse(function, 0))

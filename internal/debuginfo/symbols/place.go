@@ -2,6 +2,7 @@ package symbols
 
 import (
 	"fmt"
+	"strings"
 
 	"gpudbg/wave"
 )
@@ -63,3 +64,6 @@ func ShownPlace(chain []Place) Place {
 	}
 	return chain[0]
 }
+
+// IsFile reports whether name is path, or its last parts.
+func IsFile(path, name string) bool { return path == name || strings.HasSuffix(path, "/"+name) }

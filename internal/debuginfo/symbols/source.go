@@ -27,6 +27,8 @@ type Source struct {
 	Lines []string
 	// Changed is true if the compiler's checksum shows that it has been edited since.
 	Changed bool
+	// Embedded is true if the text is from the code object, and Path only its name.
+	Embedded bool
 }
 
 type sourceResult struct {
@@ -39,7 +41,8 @@ var sourceExtensions = strings.Fields(`.c .cc .cpp .cxx .c++ .cp .cppm .ixx .h .
 	.hip .cu .cuh .cl .clh .clcpp .sycl .s .asm .ll .mlir .ttir .ttgir .llir .ptx .amdgcn
 	.py .jl .rs .zig .mojo .chpl .d .f .for .f77 .f90 .f95 .f03 .f08 .fpp .cuf`)
 
-func isSourceName(file string) bool {
+// IsSourceName reports whether a path is named like a source file.
+func IsSourceName(file string) bool {
 	extension := strings.ToLower(path.Ext(file))
 	return slices.Contains(sourceExtensions, extension) || extension == "" && strings.Contains(path.Clean(file), "/include/")
 }
@@ -47,26 +50,29 @@ func isSourceName(file string) bool {
 // Source finds and reads a file that a Place names: in the code object itself, under
 // the sysroot, as written, or by any end of its path in the search path. It prefers
 // a copy that matches the compiler's checksum, and warns if there is only another.
-func (t *Table) Source(file string) (*Source, error) {
-	result := t.sources.get(file, func() sourceResult {
-		source, err := t.findSource(file)
+func (t *Table) Source(file string) (*Source, error) { return t.SourceFrom(file, nil) }
+
+// SourceFrom is Source with paths to try before the others.
+func (t *Table) SourceFrom(file string, first []string) (*Source, error) {
+	result := t.sources.get(strings.Join(append([]string{file}, first...), "\x00"), func() sourceResult {
+		source, err := t.findSource(file, first)
 		return sourceResult{source, err}
 	})
 	return result.source, result.err
 }
 
-func (t *Table) findSource(file string) (*Source, error) {
+func (t *Table) findSource(file string, first []string) (*Source, error) {
 	compiled := t.compiledFile(file)
 	// The compiler marks a file that it did not embed with a lone line ending.
 	if text, _, _ := strings.Cut(compiled.text, "\x00"); strings.TrimSpace(text) != "" {
-		return &Source{Path: file, Lines: splitLines(text)}, nil
+		return &Source{Path: file, Lines: splitLines(text), Embedded: true}, nil
 	}
-	if !isSourceName(file) {
+	if !IsSourceName(file) {
 		return nil, fmt.Errorf("%s is not named like a source file, so it is not shown", file)
 	}
 	var changed *Source
 	var problem error
-	for _, candidate := range t.sourceCandidates(file) {
+	for _, candidate := range slices.Concat(first, t.sourceCandidates(file)) {
 		data, err := safefile.ReadFile(candidate, MaxSourceSize)
 		text := decodeText(data)
 		if err == nil && strings.Contains(text, "\x00") {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -142,4 +143,15 @@ func withContents(path string, use func(io.Reader) error) error {
 	}
 	defer r.Close()
 	return use(r)
+}
+
+// Example returns the Starlark script of docs/scripts.md that starts with its file's name.
+func Example(t testing.TB, name string) string {
+	t.Helper()
+	_, rest, found := strings.Cut(string(ReadFile(t, filepath.Join(Root(), "docs", "scripts.md"))), "# "+name+"\n")
+	if !found {
+		t.Fatalf("the manual has no %s", name)
+	}
+	text, _, _ := strings.Cut(rest, "```")
+	return text
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"syscall"
@@ -47,7 +48,9 @@ func passGate(socket, path string, argv []string) {
 type Program struct {
 	Argv []string
 	// Env is its environment, or nil for this process's.
-	Env   []string
+	Env []string
+	// Dir is the folder that it starts in, if not this process's. Argv[0] is not relative to it.
+	Dir   string
 	Scope Scope
 	// OwnGroup puts the program in a process group of its own, away from the terminal's Ctrl-C.
 	OwnGroup bool
@@ -69,6 +72,11 @@ func (t *Tracer) Launch(program Program) (procfs.PID, error) {
 	path, err := exec.LookPath(program.Argv[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return 0, fmt.Errorf("cannot run %s: %w", program.Argv[0], errors.Unwrap(err))
+	}
+	if program.Dir != "" {
+		if path, err = filepath.Abs(path); err != nil {
+			return 0, err
+		}
 	}
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -121,7 +129,7 @@ func startGate(socket int, path string, program Program) (procfs.PID, error) {
 		program.Env = os.Environ()
 	}
 	child, err := syscall.ForkExec("/proc/self/exe", append([]string{gateName, strconv.Itoa(socket), path}, program.Argv...),
-		&syscall.ProcAttr{Env: program.Env, Files: files, Sys: &syscall.SysProcAttr{Setpgid: program.OwnGroup}})
+		&syscall.ProcAttr{Dir: program.Dir, Env: program.Env, Files: files, Sys: &syscall.SysProcAttr{Setpgid: program.OwnGroup}})
 	if err != nil {
 		return 0, fmt.Errorf("cannot run %s: %w", program.Argv[0], err)
 	}

@@ -87,16 +87,11 @@ func (d *Debugger) Delete(b *process.Breakpoint) error {
 // resolve adds the addresses in a table's code objects.
 func (b *breakpoint) resolve(table *symbols.Table) error {
 	var found []wave.Address
-	switch l := b.Location; {
-	case l.Address.Known:
-		var err error
-		if found, err = b.findAddress(table); err != nil {
-			return err
-		}
-	case l.File != "":
-		found, _ = table.LineAddresses(l.File, l.Line)
-	default:
-		found = table.FunctionAddresses(l.Function)
+	var err error
+	if !b.Location.Address.Known {
+		found = b.Location.Find(table)
+	} else if found, err = b.findAddress(table); err != nil {
+		return err
 	}
 	for _, address := range found {
 		if object := table.ObjectAt(address); object != nil {

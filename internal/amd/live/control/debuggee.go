@@ -154,10 +154,10 @@ func (d *Debugger) runtimeChanged(_ *live.Process, up bool) {
 }
 
 // Launch implements [process.Debugger].
-func (d *Debugger) Launch(argv []string) error {
+func (d *Debugger) Launch(program process.Program) error {
 	d.begin(true)
 	// Its own group keeps the terminal's Ctrl-C from it.
-	pid, err := d.tracer.Launch(tracer.Program{Argv: argv, Scope: tracer.Tree, OwnGroup: true, Stdio: d.options.Stdio})
+	pid, err := d.tracer.Launch(tracer.Program{Argv: program.Argv, Env: program.Env, Dir: program.Dir, Scope: tracer.Tree, OwnGroup: true, Stdio: d.options.Stdio})
 	if err != nil {
 		d.end()
 		return err

@@ -28,6 +28,8 @@ type stepper struct {
 	*Debugger
 	ctx context.Context
 	id  wave.ID
+	// skip may be nil.
+	skip func(symbols.Place) bool
 }
 
 // cutShort carries a stop that came before the step was done.
@@ -36,7 +38,7 @@ type cutShort struct{ process.Stop }
 func (cutShort) Error() string { return "the step was cut short" }
 
 func (d *Debugger) stepping(ctx context.Context, id wave.ID, move func(*stepper) error) (process.Stop, error) {
-	s := &stepper{d, ctx, id}
+	s := &stepper{Debugger: d, ctx: ctx, id: id}
 	if d.Table() == nil || s.wave() == nil {
 		return process.Stop{}, fmt.Errorf("there is no wave %d", id)
 	}
@@ -87,7 +89,7 @@ func (s *stepper) advance(goals ...wave.Address) error {
 		if s.wave() == nil {
 			return cutShort{process.Stop{Cause: process.WaveEnded, Wave: s.id}}
 		}
-		if own, ok := state.take(); ok {
+		if own, ok := state.take(s.table, s.wave()); ok {
 			return cutShort{own}
 		}
 		if s.ctx.Err() != nil {
@@ -162,14 +164,23 @@ func (s *stepper) position() position {
 	return position{frames[i].Place, len(frames) - i}
 }
 
+func (s *stepper) skips(place symbols.Place) bool { return s.skip != nil && s.skip(place) }
+
+// isInSkipped reports whether any call beyond a depth is to be skipped. It is for the inlined ones.
+func (s *stepper) isInSkipped(depth int) bool {
+	frames := s.stack().Frames
+	return slices.ContainsFunc(frames[:len(frames)-depth], func(f unwind.Frame) bool { return s.skips(f.Place) })
+}
+
 func (s *stepper) line(over bool) error {
 	start := s.position()
 	if function := s.table.FunctionAt(s.wave().PC); function == nil || !function.Object.HasLines() {
 		return errors.New(`this code has no line information: build it with -g, or use "stepi"`)
 	}
 	hasSource := func(callee wave.Address) bool {
-		_, ok := symbols.UserPlace(s.table.Places(callee))
-		return ok && !over
+		chain := s.table.Places(callee)
+		_, ok := symbols.UserPlace(chain)
+		return ok && !over && !s.skips(chain[len(chain)-1])
 	}
 	for {
 		entered, err := s.instruction(hasSource)
@@ -183,6 +194,7 @@ func (s *stepper) line(over bool) error {
 		now := s.position()
 		switch {
 		case now.Line == 0 || w.Exec == 0 || over && now.depth > start.depth: // no lane runs a line of its own here
+		case now.depth > start.depth && s.isInSkipped(start.depth):
 		case now.depth != start.depth || now.Line != start.Line || now.File != start.File:
 			return nil
 		}
@@ -192,7 +204,7 @@ func (s *stepper) line(over bool) error {
 // Step implements [process.Debugger].
 func (d *Debugger) Step(ctx context.Context, id wave.ID, stride process.Stride, count int) (process.Stop, error) {
 	return d.stepping(ctx, id, func(s *stepper) (err error) {
-		for ; count > 0 && err == nil; count-- {
+		for s.skip = stride.Skip; count > 0 && err == nil; count-- {
 			switch {
 			case stride.Onward:
 				err = s.laterLine()

@@ -6,6 +6,7 @@ import (
 
 	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/debug/process"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 
@@ -16,10 +17,10 @@ func (s *waveState) owes() bool {
 }
 
 // take returns the first pending stop that counts. Breakpoints at one place all count a hit, and make one stop.
-func (s *waveState) take() (taken process.Stop, ok bool) {
+func (s *waveState) take(table *symbols.Table, w *wave.Wave) (taken process.Stop, ok bool) {
 	for s.owes() && (!ok || taken.Cause == process.HitBreakpoint) {
 		stop := s.pending[0]
-		if s.pending, s.seen = s.pending[1:], true; counts(stop.Breakpoint) && (!ok || stop.Breakpoint.Temporary) {
+		if s.pending, s.seen = s.pending[1:], true; stop.Breakpoint.Counts(table, w, stop) && (!ok || stop.Breakpoint.Temporary) {
 			taken, ok = stop, true
 		}
 	}
@@ -122,23 +123,11 @@ func (d *Debugger) nextStop() (process.Stop, bool) {
 	}
 	slices.SortStableFunc(waiting, gridOrder)
 	for _, w := range waiting {
-		if stop, ok := d.waves[w.ID].take(); ok {
+		if stop, ok := d.waves[w.ID].take(d.table, w); ok {
 			return stop, true
 		}
 	}
 	return process.Stop{}, false
-}
-
-// counts records a hit, and reports whether it is one to stop for. b may be nil.
-func counts(b *process.Breakpoint) bool {
-	if b == nil {
-		return true
-	}
-	if b.Hits++; b.Ignore > 0 {
-		b.Ignore--
-		return false
-	}
-	return true
 }
 
 func gridOrder(a, b *wave.Wave) int {
