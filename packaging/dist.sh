@@ -24,6 +24,8 @@ copy_licences() {
     done
 }
 
+GOOS='' GOARCH='' go run ./packaging/vscode "$VERSION" "$work/out/gpudbg-$VERSION.vsix"
+
 for platform; do
   export GOOS=${platform%/*} GOARCH=${platform#*/}
   name=gpudbg-$VERSION-$GOOS-$GOARCH programs=(./cmd/*) pattern='*'

@@ -46,6 +46,7 @@ func TestInstalledFromAPackage(t *testing.T) {
 	run(t, testenv.Root(), "make", "dist", "PLATFORMS=linux/"+runtime.GOARCH, "DIST="+dist)
 	run(t, dist, "sha256sum", "--check", "SHA256SUMS")
 	onlyFile(t, dist, "*.rpm")
+	onlyFile(t, dist, "*.vsix")
 	t.Run("deb", func(t *testing.T) {
 		root := t.TempDir()
 		run(t, root, "dpkg-deb", "--extract", onlyFile(t, dist, "*.deb"), root)

@@ -32,6 +32,7 @@ Exit status: 0 done (a dump that shows a crash is a success), 1 failed, 2 bad us
 		explainCommand(),
 		inspectCommand(),
 		tuiCommand(),
+		dapCommand(),
 		wavesCommand(),
 		shrinkCommand(),
 		mergeCommand(),

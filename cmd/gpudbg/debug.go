@@ -6,6 +6,7 @@ import (
 	"gpudbg/internal/amd/live/control"
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/debug/liveshell"
+	"gpudbg/internal/debuginfo/symbols"
 )
 
 func addDebugFlags(cmd *cobra.Command, options *liveshell.Options) {
@@ -59,5 +60,22 @@ Its host threads run on. Quitting detaches, and the process goes on.`,
 	}
 	addDebugFlags(cmd, &options)
 	cmd.Flags().StringArrayVarP(&pids, "pid", "p", nil, "name the `PID` as gdb does")
+	return cmd
+}
+
+func dapCommand() *cobra.Command {
+	var options symbols.Options
+	cmd := &cobra.Command{
+		Use:   "dap",
+		Short: "Debug a program's kernels in an editor, over the Debug Adapter Protocol",
+		Long: `Speak the Debug Adapter Protocol on standard input and output, for VS Code, Neovim
+and other editors. "launch" takes "program", "args", "cwd" and "env", and "attach"
+takes "pid". It opens no port.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return liveshell.Serve(cmd.Context(), cmd.Root().Name(), control.New, options)
+		},
+	}
+	addSymbolFlags(cmd, &options)
 	return cmd
 }

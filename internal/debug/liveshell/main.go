@@ -1,4 +1,4 @@
-// Package liveshell puts the prompt or the TUI on a live process: it owns the standard streams and signals.
+// Package liveshell puts the prompt, the TUI or an editor on a live process: it owns the standard streams and signals.
 package liveshell
 
 import (

@@ -21,6 +21,7 @@ var suites = []suite{
 	{"log", benchLog},
 	{"cuda", benchCUDA},
 	{"tui", benchTUI},
+	{"dap", benchDAP},
 	{"live", benchLive},
 }
 
