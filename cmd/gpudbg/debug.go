@@ -21,7 +21,7 @@ func runCommand() *cobra.Command {
 	var options liveshell.Options
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- PROGRAM [ARG...]",
-		Short: "Debug a program's kernels at a prompt like ROCgdb's",
+		Short: "Debug a program's kernels at a prompt like ROCgdb's (AMD)",
 		Long: `Debug a program's kernels at a prompt like ROCgdb's. Set breakpoints, then type
 "run". Ctrl-C interrupts the GPU work, and never kills. Quitting kills the program.
 
@@ -32,6 +32,9 @@ With --json its output goes to standard error.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return cli.UsageError("name the program: gpudbg run -- PROGRAM")
+			}
+			if err := onlyAMD(cmd, "use `gpudbg watch -o DIR -- PROGRAM` to catch a fault, or cuda-gdb to step"); err != nil {
+				return err
 			}
 			options.Argv = args
 			return liveshell.Main(cmd.Context(), cmd.Root().Name(), control.New, options)
@@ -49,12 +52,15 @@ func attachCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "attach [flags] PID",
-		Short: "Stop a running process's GPU work, and debug it at a prompt like ROCgdb's",
+		Short: "Stop a running process's GPU work, and debug it at a prompt like ROCgdb's (AMD)",
 		Long: `Stop a running process's GPU work, and debug it at a prompt like ROCgdb's.
 Its host threads run on. Quitting detaches, and the process goes on.`,
 		Example: "  gpudbg attach 4711\n  gpudbg attach --batch --ex 'info waves' --ex bt 4711",
 		Args:    func(cmd *cobra.Command, args []string) error { return onePID(&options.PID)(cmd, append(args, pids...)) },
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := onlyAMD(cmd, "use `gpudbg snapshot` and `gpucore inspect` to look into a process, or cuda-gdb to step"); err != nil {
+				return err
+			}
 			return liveshell.Main(cmd.Context(), cmd.Root().Name(), control.New, options)
 		},
 	}

@@ -168,7 +168,7 @@ func TestPS(t *testing.T) {
 	listener.await("ready: ")
 	m.awaitTrace("raise new queue")
 	list := decode[ps.List](m, "gpudbg ps --json").Processes
-	if len(list) != 1 || list[0].Rank != wave.Known(3) || list[0].Debugger != wave.Known(listener.PID) || list[0].GPUs[0].Arch.Value != "gfx90a" || list[0].VRAMBytes == 0 {
+	if len(list) != 1 || list[0].Rank != wave.Known(3) || list[0].Debugger != wave.Known(listener.PID) || list[0].GPUs[0].Arch.Value != "gfx90a" || list[0].VRAMBytes.Value == 0 {
 		t.Fatalf("the list is %+v", list)
 	}
 	worker := strconv.Itoa(list[0].PID)

@@ -27,6 +27,7 @@ type machine struct {
 	*testing.T
 	rig      *rig.Machine
 	bin, dir string
+	env      []string
 	// forgiving is for tests that kill the debugger, which is a mistake.
 	forgiving bool
 }
@@ -74,6 +75,7 @@ func (m *machine) command(line string) *exec.Cmd {
 	cmd := exec.Command("sh", "-c", "exec "+line)
 	cmd.Dir = m.dir
 	cmd.Env = []string{"PATH=" + m.bin + ":" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), undo.DirVariable + "=" + m.path("state")}
+	cmd.Env = append(cmd.Env, m.env...)
 	return cmd
 }
 

@@ -1,4 +1,4 @@
-// Command gpudbg catches faults and hangs in live AMD GPU processes, and dumps them.
+// Command gpudbg catches faults and hangs in live GPU processes, and dumps them.
 package main
 
 import (
@@ -14,9 +14,9 @@ func main() { os.Exit(cli.Run(rootCommand())) }
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "gpudbg",
-		Short: "Catch faults and hangs in live AMD GPU processes",
-		Long: `gpudbg attaches to live AMD GPU processes through the amdgpu driver. It needs
-no ROCm of its own. gpucore reads the dumps that it writes.
+		Short: "Catch faults and hangs in live GPU processes",
+		Long: `gpudbg watches live processes on AMD and NVIDIA GPUs. It needs no ROCm or CUDA
+of its own. gpucore reads the dumps that it writes.
 
 Exit status: 0 done, 1 failed, 2 bad usage. watch exits as its program does.`,
 	}

@@ -12,10 +12,10 @@ func psCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ps",
 		Short: "List the processes that use a GPU",
-		Long: `List the processes that have a queue or memory on an AMD GPU, without attaching to them.
+		Long: `List the processes that have a queue or memory on a GPU, without attaching to them.
 
-GPUS are node numbers, as in the runtime's "GPU node-2". DEBUGGER names the
-program that traces the process, or says that it needs gpudbg rescue.`,
+GPUS are node numbers, as in ROCm's "GPU node-2", or those of nvidia-smi. DEBUGGER
+names the program that traces the process, or says that it needs gpudbg rescue.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			here, err := vendorsHere()

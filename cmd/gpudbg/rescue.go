@@ -15,7 +15,7 @@ func rescueCommand() *cobra.Command {
 	var pid procfs.PID
 	return &cobra.Command{
 		Use:   "rescue PID",
-		Short: "Put a process right after its debugger was killed",
+		Short: "Put a process right after its debugger was killed (AMD)",
 		Long: `Put a process and its workers right after their debugger was killed: release
 halted waves, remove breakpoints, and deliver a fault or acknowledgement that
 was owed. The process then goes on, or aborts as it would have.
@@ -23,6 +23,9 @@ was owed. The process then goes on, or aborts as it would have.
 Run it as the user who ran the debugger. It does no harm to a healthy process.`,
 		Args: onePID(&pid),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := onlyAMD(cmd, "there a killed gpudbg leaves nothing to put right"); err != nil {
+				return err
+			}
 			_, stop := listen.Interruptible(cmd.Context())
 			defer stop()
 			var errs []error

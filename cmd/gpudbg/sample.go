@@ -33,7 +33,7 @@ func sampleCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "sample [flags] PID",
-		Short: "Show where a process's waves are, and whether they are stuck or slow",
+		Short: "Show where a process's waves are, and whether they are stuck or slow (AMD)",
 		Long: `Show where a process's waves spend their time, and whether they are stuck or
 only slow. It prints a table of hot lines and writes a pprof profile.
 
@@ -52,6 +52,9 @@ sample suspends the process's queues for a moment.`,
 				return err
 			}
 			if err := safefile.Check(path, writing); err != nil {
+				return err
+			}
+			if err := onlyAMD(cmd, "use `gpudbg snapshot` to look into a hang, or Nsight Systems to profile"); err != nil {
 				return err
 			}
 			ctx, stop := listen.Interruptible(cmd.Context())

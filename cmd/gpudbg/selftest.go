@@ -18,11 +18,12 @@ func selftestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "selftest [flags] -- PROGRAM [ARG...]",
 		Short: "Check gpudbg on this machine's GPU, and print a report",
-		Long: `Check gpudbg on this machine's GPU: attach, halt, dump, resume and detach. It prints
+		Long: `Check gpudbg on this machine's GPU: attach, dump, and let the program go on. It prints
 a report to send with a bug report, or to tell us that your GPU works.
 
 PROGRAM must itself keep a GPU busy for a few seconds, and then exit with 0 if its
-results are right. Use a machine whose GPUs nobody else needs just then.`,
+results are right. Use a machine whose GPUs nobody else needs just then.
+On NVIDIA it runs twice, and the second time the driver's dump ends it.`,
 		Example:               "  gpudbg selftest -- python3 matmul.py",
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {

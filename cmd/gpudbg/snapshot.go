@@ -16,9 +16,10 @@ import (
 
 func snapshotCommand() *cobra.Command {
 	var (
-		pid   procfs.PID
-		dumps dumpFlags
-		file  output.Flags
+		pid    procfs.PID
+		dumps  dumpFlags
+		file   output.Flags
+		endJob bool
 	)
 	cmd := &cobra.Command{
 		Use:   "snapshot [flags] -o FILE PID",
@@ -27,7 +28,10 @@ func snapshotCommand() *cobra.Command {
 
 Its GPU queues stand still only while the waves are copied; with --level args or
 full, until the dump is written. If gpudbg watch holds the process, that listener
-is asked.`,
+is asked.
+
+NVIDIA's driver shows warps only by ending the GPU work of the process. That needs
+--end-job, and a job started under gpudbg watch or with the driver's variables.`,
 		Example: "  gpudbg snapshot -o hang.core 4711 && gpucore explain hang.core",
 		Args:    onePID(&pid),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -43,7 +47,7 @@ is asked.`,
 			var summary *listen.Summary
 			err = withDrivers(source.Options{Level: options.Level}, func(drivers []source.Driver) error {
 				return file.Save(cmd, nil, func(w io.Writer, _ func(done, total int64)) (err error) {
-					summary, err = listen.Snapshot(ctx, drivers, pid, options, w)
+					summary, err = listen.Snapshot(ctx, drivers, pid, options, endJob, w)
 					return err
 				})
 			})
@@ -58,6 +62,7 @@ is asked.`,
 		},
 	}
 	file.AddTo(cmd, "write to `FILE`: compressed if it ends in .zst or .gz, - for standard output")
+	cmd.Flags().BoolVar(&endJob, "end-job", false, "allow a dump that the process does not survive: on NVIDIA the only one with warps")
 	dumps.addTo(cmd)
 	return cmd
 }

@@ -3,10 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+
+	"github.com/spf13/cobra"
 
 	amd "gpudbg/internal/amd/live/driver"
 	amdtest "gpudbg/internal/amd/live/selftest"
+	nvidia "gpudbg/internal/nvidia/live"
 	"gpudbg/internal/watch/ps"
 	"gpudbg/internal/watch/selftest"
 	"gpudbg/internal/watch/source"
@@ -20,7 +24,9 @@ type vendor struct {
 	selftest  func(context.Context, []string, selftest.Options) *selftest.Report
 }
 
+// NVIDIA's comes first, as it can tell without attaching that a process is none of its own.
 var vendors = []vendor{
+	{nvidia.Present, nvidia.Open, nvidia.Processes, nvidia.Selftest},
 	{amd.Present, amd.Open, amd.Processes, amdtest.Run},
 }
 
@@ -51,4 +57,15 @@ func withDrivers(options source.Options, call func([]source.Driver) error) error
 		return err
 	}
 	return call(drivers)
+}
+
+// onlyAMD refuses a command that needs AMD's driver, and says what does its job on NVIDIA.
+func onlyAMD(cmd *cobra.Command, instead string) error {
+	switch {
+	case amd.Present():
+		return nil
+	case nvidia.Present():
+		return fmt.Errorf("%s is for AMD GPUs, and this machine has NVIDIA's: %s", cmd.Name(), instead)
+	}
+	return errNoGPU
 }

@@ -26,7 +26,10 @@ the verdict, and pass the fault on, so that the job dies as it would have.
 
 Each worker that the job starts is watched too, and gets its own dump, named by
 host, rank and pid. The job keeps its input, output and signals, and watch exits
-with its status. With --pid, Ctrl-C detaches and leaves the job running.`,
+with its status. With --pid, Ctrl-C detaches and leaves the job running.
+
+On NVIDIA it sets the driver's variables that you have not set. A running job
+must have been started with them.`,
 		Example: `  gpudbg watch -o dumps -- torchrun --nproc-per-node 8 train.py
   gpudbg watch -o dumps --hang-after 10m --pid 4711`,
 		DisableFlagsInUseLine: true,
@@ -36,6 +39,8 @@ with its status. With --pid, Ctrl-C detaches and leaves the job running.`,
 				return cli.UsageError("give either --pid PID or -- PROGRAM")
 			case options.Dir == "":
 				return cli.UsageError("the name of the folder for dumps is empty")
+			case options.EndJob && options.HangAfter == 0:
+				return cli.UsageError("--end-job is for the dump of a hang: add --hang-after")
 			case options.HangAfter < 0:
 				return cli.UsageError("--hang-after cannot be negative")
 			}
@@ -46,7 +51,7 @@ with its status. With --pid, Ctrl-C detaches and leaves the job running.`,
 			if noFollow {
 				options.Scope = tracer.MainThread
 			}
-			wanted.Level = options.Dump.Level
+			wanted.Level, wanted.Dir, wanted.Hangs = options.Dump.Level, options.Dir, options.HangAfter > 0
 			var status unix.WaitStatus
 			err = withDrivers(wanted, func(drivers []source.Driver) (err error) {
 				if options.Drivers = drivers; len(args) == 0 {
@@ -67,6 +72,7 @@ with its status. With --pid, Ctrl-C detaches and leaves the job running.`,
 	flags.StringVarP(&options.Dir, "output", "o", "", "write dumps into `DIR`, which is created if need be")
 	flags.StringVar(&pid, "pid", "", "attach to the running process `PID` and its workers")
 	flags.DurationVar(&options.HangAfter, "hang-after", 0, "also dump when a queue with work makes no progress for `DURATION`, such as 10m")
+	flags.BoolVar(&options.EndJob, "end-job", false, "at a hang, allow a dump that the job does not survive: on NVIDIA the only one with warps")
 	flags.BoolVar(&wanted.PreciseMemory, "precise-memory", false, "stop right at a bad access, which slows kernels down (gfx90a, gfx942, gfx950, gfx1250)")
 	flags.BoolVar(&noFollow, "no-follow", false, "watch only the process itself, and trace only its main thread")
 	flags.BoolVar(&options.JSON, "json", false, "print each verdict as one line of JSON")

@@ -13,6 +13,7 @@ import (
 	"gpudbg/internal/amd/amdgpu"
 	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/internal/amd/live/undo"
+	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/watch/source"
 	"gpudbg/wave"
 )
@@ -45,7 +46,7 @@ func (p *Process) listQueues() ([]amdgpu.QueueEntry, error) {
 	return entries, nil
 }
 
-// Progress reads the indices of the compute queues, which does not disturb them.
+// Progress reads the indices of the compute queues that have work, which does not disturb them.
 func (p *Process) Progress() ([]source.Progress, error) {
 	if !p.RuntimeUp() {
 		return nil, nil
@@ -59,8 +60,11 @@ func (p *Process) Progress() ([]source.Progress, error) {
 		}
 		read, readErr := wave.ReadUint64(memory, entry.ReadIndexAddress)
 		write, writeErr := wave.ReadUint64(memory, entry.WriteIndexAddress)
-		if readErr == nil && writeErr == nil { // Else it has just been destroyed.
-			all = append(all, source.Progress{Queue: entry.QueueID, Serial: p.queues.serials[entry.QueueID], Read: wave.PacketID(read), Write: wave.PacketID(write)})
+		if readErr == nil && writeErr == nil && read < write { // An error means that it has just been destroyed.
+			all = append(all, source.Progress{
+				Serial: p.queues.serials[entry.QueueID], Position: read,
+				Place: fmt.Sprintf("queue %d (packet %d, %s to go)", entry.QueueID, read, terminal.Count(int(write-read), "packet")),
+			})
 		}
 	}
 	return all, err

@@ -103,6 +103,13 @@ func New(arch wave.Arch, adjust func(*sim.Options)) (*Machine, error) {
 	return m, nil
 }
 
+// Bare makes a machine without a simulated driver.
+func Bare() *Machine {
+	m := &Machine{calls: make(chan func())}
+	go m.serve()
+	return m
+}
+
 func (m *Machine) serve() {
 	runtime.LockOSThread()
 	if syscall.Gettid() == os.Getpid() {
@@ -135,7 +142,9 @@ func (m *Machine) Close() error {
 		errs = append(errs, err)
 	}
 	close(m.calls)
-	m.simulator.Close()
+	if m.simulator != nil {
+		m.simulator.Close()
+	}
 	return errors.Join(errs...)
 }
 

@@ -50,7 +50,11 @@ func build(name, path string) error {
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
 		return err
 	}
-	cmd := exec.Command("go", "build", "-o", path, "./cmd/"+name)
+	folder := "cmd"
+	if _, err := os.Stat(filepath.Join(Root(), folder, name)); err != nil {
+		folder = "internal/dev"
+	}
+	cmd := exec.Command("go", "build", "-o", path, "./"+folder+"/"+name)
 	cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building %s: %w\n%s", name, err, output)

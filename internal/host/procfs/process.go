@@ -43,6 +43,8 @@ type Status struct {
 	State byte
 	// Process is the thread's own process. Tracer is the tracing thread, or 0.
 	Process, Parent, Tracer PID
+	// Inner is its id in its own PID namespace.
+	Inner PID
 	// UID is the effective user.
 	UID     int
 	Threads int
@@ -73,11 +75,14 @@ func parseStatus(text string) Status {
 		case "State":
 			status.State = (value + "?")[0]
 		case "Tgid":
-			status.Process = PID(number)
+			status.Process, status.Inner = PID(number), PID(number)
 		case "PPid":
 			status.Parent = PID(number)
 		case "TracerPid":
 			status.Tracer = PID(number)
+		case "NSpid":
+			number, _ = strconv.Atoi(value[strings.LastIndexByte(value, '\t')+1:])
+			status.Inner = PID(number)
 		case "Threads":
 			status.Threads = number
 		case "Uid":
@@ -136,13 +141,32 @@ func Namespace() uint64 {
 	return stat.Ino
 }
 
+// SharesNamespace reports whether the process is not known to be in another namespace of a kind, such as "mnt", than the caller.
+func (pid PID) SharesNamespace(kind string) bool {
+	theirs, err := os.Readlink(pid.Path("ns/" + kind))
+	ours, _ := os.Readlink("/proc/self/ns/" + kind)
+	return err != nil || theirs == ours
+}
+
+// HasOpen reports whether the process has a descriptor for the file.
+func (pid PID) HasOpen(path string) bool {
+	file, err := os.Stat(path)
+	return err == nil && slices.ContainsFunc(numberedEntries(pid.Path("fd")), func(fd PID) bool {
+		open, err := os.Stat(pid.Path(fmt.Sprint("fd/", fd)))
+		return err == nil && os.SameFile(file, open)
+	})
+}
+
 // Threads lists the process's threads.
 func (pid PID) Threads() []PID { return numberedEntries(pid.Path("task")) }
+
+// All lists the processes that can be seen.
+func All() []PID { return numberedEntries("/proc") }
 
 // Descendants lists the process's children, their children and so on, parents first.
 func (pid PID) Descendants() []PID {
 	children := map[PID][]PID{}
-	for _, other := range numberedEntries("/proc") {
+	for _, other := range All() {
 		if status, err := other.Status(); err == nil && !status.Dead() {
 			children[status.Parent] = append(children[status.Parent], other)
 		}

@@ -3,21 +3,15 @@ package checkup
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/nvidia/settings"
 	"gpudbg/internal/watch/doctor"
 	"gpudbg/wave"
 )
 
 const nvidiaDriver = "/proc/driver/nvidia"
-
-// generationFlags are those of CUDA 13's CUCoredumpGenerationFlags, as the variable spells them.
-var generationFlags = []string{
-	"skip_nonrelocated_elf_images", "skip_global_memory", "skip_shared_memory", "skip_local_memory", "skip_constbank_memory",
-	"skip_abort", "gzip_compress", "faulted_contexts_only", "no_errbar_at_exit", "log_only",
-}
 
 // NVIDIA is the checks.
 var NVIDIA = doctor.Checkup{Vendor: wave.NVIDIA, Traces: []string{nvidiaDriver}, Run: examine}
@@ -28,34 +22,43 @@ func examine(e *doctor.Exam) {
 	} else {
 		e.Add("gpus", doctor.OK, terminal.Count(len(gpus), cmp.Or(doctor.Field(e.Read(gpus[0]), "Model"), "NVIDIA")+" GPU")+".", "")
 	}
-	const id = "cuda_variables"
-	if e.Getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") == "1" {
-		e.Add(id, doctor.OK, "CUDA_ENABLE_COREDUMP_ON_EXCEPTION is 1.", "")
+	env := settings.Env(e.Getenv)
+	checkVariables(e, env)
+	if strings.HasPrefix(env.File(), "|") {
+		e.Add("gpu_core", doctor.OK, "The dump is piped to "+doctor.HandlerOf(env.File())+".", "")
 	} else {
-		e.Add(id, doctor.Fail, "CUDA writes no dump unless it is asked to.", "export CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1")
+		e.CheckDestination(doctor.Destination{ID: "gpu_core", What: "dump", Pattern: env.File(), Fix: "export " + settings.DumpFile + "=DIR/cudacore.%h.%p"})
 	}
-	light := e.Getenv("CUDA_ENABLE_LIGHTWEIGHT_COREDUMP") == "1"
-	for flag := range strings.SplitSeq(e.Getenv("CUDA_COREDUMP_GENERATION_FLAGS"), ",") {
+	e.CheckPtrace()
+}
+
+func checkVariables(e *doctor.Exam, env settings.Env) {
+	const id, watch = "cuda_variables", "Run the job under gpudbg watch"
+	small := "export " + settings.FlagList + "=" + settings.Small.String()
+	if env.On(settings.OnException) {
+		e.Add(id, doctor.OK, settings.OnException+" is 1.", "")
+	} else {
+		e.Add(id, doctor.Fail, "CUDA writes no dump unless it is asked to.", watch+", which needs no variables, or: export "+settings.OnException+"=1")
+	}
+	if env.On(settings.AwaitDebugger) {
+		e.Add(id, doctor.Fail, settings.AwaitDebugger+" turns dumps off.", "unset "+settings.AwaitDebugger)
+	}
+	flags := env.Flags()
+	for _, flag := range flags {
 		switch {
-		case flag == "skip_global_memory":
-			light = true
-		case flag == "log_only":
-			e.Add(id, doctor.Fail, "CUDA_COREDUMP_GENERATION_FLAGS has log_only, so no file is written.", "Take log_only out.")
-		case flag != "" && !slices.Contains(generationFlags, flag):
-			e.Add(id, doctor.Warn, "CUDA_COREDUMP_GENERATION_FLAGS has \""+flag+"\", which is no known flag.", "Choose from "+strings.Join(generationFlags, ", ")+".")
+		case flag == settings.LogOnly:
+			e.Add(id, doctor.Fail, settings.FlagList+" has log_only, so no file is written.", "Take log_only out.")
+		case !settings.Known.Has(flag):
+			e.Add(id, doctor.Warn, settings.FlagList+" has \""+string(flag)+"\", which is no known flag.", "Choose from "+settings.Known.String()+".")
 		}
 	}
-	if !light {
-		e.Add(id, doctor.Note, "A dump will hold all GPU memory in use, and writing it can take minutes.",
-			"export CUDA_COREDUMP_GENERATION_FLAGS=skip_nonrelocated_elf_images,skip_global_memory")
+	switch {
+	case flags.BreakOff():
+		e.Add(id, doctor.Fail, "With skip_global_memory but without skip_constbank_memory, the driver breaks off the dump of most PyTorch jobs.", small)
+	case !flags.Has(settings.SkipGlobalMemory) && !env.On(settings.Lightweight):
+		e.Add(id, doctor.Note, "A dump will hold all GPU memory in use, and writing it can take minutes.", small)
 	}
-	if e.Getenv("CUDA_ENABLE_USER_TRIGGERED_COREDUMP") != "1" {
-		e.Add(id, doctor.Note, "A job that hangs cannot be asked for a dump.", "export CUDA_ENABLE_USER_TRIGGERED_COREDUMP=1")
+	if !env.On(settings.OnRequest) {
+		e.Add(id, doctor.Note, "A job that hangs cannot be asked for its warps.", watch+", or: export "+settings.OnRequest+"=1")
 	}
-	pattern := cmp.Or(e.Getenv("CUDA_COREDUMP_FILE"), "core_%t_%h_%p.nvcudmp")
-	if strings.HasPrefix(pattern, "|") {
-		e.Add("gpu_core", doctor.OK, "The dump is piped to "+doctor.HandlerOf(pattern)+".", "")
-		return
-	}
-	e.CheckDestination(doctor.Destination{ID: "gpu_core", What: "dump", Pattern: pattern, Fix: "export CUDA_COREDUMP_FILE=DIR/cudacore.%h.%p"})
 }

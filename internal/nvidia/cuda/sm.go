@@ -32,6 +32,9 @@ func (r row) optionalPC(offset, validOffset int) wave.Optional[wave.Address] {
 
 // readSMs reads every block and warp of a device.
 func (d *Dump) readSMs(dev *device) {
+	if d.file.child(dev.at, smTable) == nil {
+		d.Snapshot.Incomplete = true // As in a dump from WithoutWarps.
+	}
 	var orphan *wave.Stop
 	buffer := make([]byte, warpSize*64)
 	for at, sm := range d.table(dev.at, smTable, "SMs").rows(maxSMs) {

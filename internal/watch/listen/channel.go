@@ -43,6 +43,7 @@ type request struct {
 type snapshotRequest struct {
 	Level   shrink.Level `json:"level"`
 	MaxSize int64        `json:"max_size"`
+	EndJob  bool         `json:"end_job,omitempty"`
 }
 
 type reply struct {

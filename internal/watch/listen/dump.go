@@ -40,6 +40,15 @@ func (w *worker) capture(level shrink.Level) (*source.Moment, error) {
 	return moment, err
 }
 
+// captureAndEnd keeps the launcher, which will see other ranks fail, from ending the process in the middle of its dump.
+func (w *worker) captureAndEnd(ctx context.Context, ender source.Ender, asked func()) (*source.Moment, error) {
+	w.shield.raise()
+	defer w.shield.lower(w.listener.tracer)
+	moment, err := ender.CaptureAndEnd(ctx, asked)
+	w.faulted = w.faulted || err == nil
+	return moment, err
+}
+
 // prepare turns a bug in the analysis into an error: the job must not pay for it with a hang.
 func prepare(moment *source.Moment, options shrink.Options) (plan *shrink.Plan, err error) {
 	defer func() {

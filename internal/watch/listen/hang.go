@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/watch/source"
-	"gpudbg/wave"
 )
 
 // maxHangDumps keeps a job whose healthy kernels outlast the limit from filling the disk.
@@ -27,8 +25,8 @@ type stallWatch struct {
 }
 
 type stall struct {
-	read  wave.PacketID
-	since time.Time
+	position uint64
+	since    time.Time
 	// dumped says that a dump already shows it.
 	dumped bool
 }
@@ -37,12 +35,9 @@ type stall struct {
 func (s *stallWatch) observe(queues []source.Progress, now time.Time, limit time.Duration) (hung *source.Progress) {
 	stalls := make(map[source.QueueSerial]stall, len(queues))
 	for i, queue := range queues {
-		if queue.Read >= queue.Write {
-			continue
-		}
 		present, known := s.stalls[queue.Serial]
-		if !known || present.read != queue.Read {
-			present = stall{read: queue.Read, since: now}
+		if !known || present.position != queue.Position {
+			present = stall{position: queue.Position, since: now}
 		}
 		if hung == nil && !present.dumped && now.Sub(present.since) >= limit {
 			hung = &queues[i]
@@ -71,8 +66,10 @@ func (w *worker) checkProgress() error {
 		return err
 	}
 	w.stalls.dumps++
-	event := fmt.Sprintf("no progress for %v on queue %d (packet %d, %s to go)",
-		l.options.HangAfter, hung.Queue, hung.Read, terminal.Count(int(hung.Write-hung.Read), "packet"))
+	event := fmt.Sprintf("no progress for %v on %s", l.options.HangAfter, hung.Place)
+	if l.options.EndJob && w.dumpAndEnd(event) {
+		return nil
+	}
 	release, _ := l.takeSlot(context.Background())
 	defer release()
 	moment, err := w.capture(l.options.Dump.Level)
@@ -83,4 +80,24 @@ func (w *worker) checkProgress() error {
 		l.say("no more hangs of process %d will be dumped", w.pid)
 	}
 	return unlessNoGPU(errors.Join(err, p.Resume()))
+}
+
+// dumpAndEnd takes the dump that the process does not survive, if its driver has such a one, and has the
+// job's other processes do so: they would die with this one, and one of them may be what it waits for.
+func (w *worker) dumpAndEnd(event string) (done bool) {
+	l := w.listener
+	ender, ok := w.process.(source.Ender)
+	if !ok || w.faulted || !w.process.UsesGPU() {
+		return false
+	}
+	moment, err := w.captureAndEnd(context.Background(), ender, l.end)
+	if err != nil {
+		l.warn("%v", err)
+		return false
+	}
+	release, _ := l.takeSlot(context.Background())
+	defer release()
+	l.dump(moment, event, "hang")
+	_ = w.process.Resume() // It has nothing left to run.
+	return true
 }

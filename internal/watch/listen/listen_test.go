@@ -6,30 +6,29 @@ import (
 	"time"
 
 	"gpudbg/internal/watch/source"
-	"gpudbg/wave"
 )
 
 func TestStalls(t *testing.T) {
-	queue := func(serial source.QueueSerial, read, write wave.PacketID) source.Progress {
-		return source.Progress{Serial: serial, Read: read, Write: write}
+	queue := func(serial source.QueueSerial, position uint64) source.Progress {
+		return source.Progress{Serial: serial, Position: position}
 	}
 	var watch stallWatch
 	for second, step := range []struct {
 		queues []source.Progress
 		hung   source.QueueSerial
 	}{
-		// Queue 1 is idle for ever, and queue 2 gets on.
-		{[]source.Progress{queue(1, 5, 5), queue(2, 0, 9)}, 0},
-		{[]source.Progress{queue(1, 5, 5), queue(2, 0, 9)}, 0},
-		{[]source.Progress{queue(1, 5, 5), queue(2, 1, 9)}, 0},
-		// More work is no progress. Queue 3 stalls behind it, and needs no dump of its own.
-		{[]source.Progress{queue(1, 5, 5), queue(2, 1, 10), queue(3, 0, 1)}, 0},
-		{[]source.Progress{queue(1, 5, 5), queue(2, 1, 11), queue(3, 0, 1)}, 2},
-		{[]source.Progress{queue(2, 1, 11), queue(3, 0, 1)}, 0},
+		// Queue 2 gets on.
+		{[]source.Progress{queue(2, 0)}, 0},
+		{[]source.Progress{queue(2, 0)}, 0},
+		{[]source.Progress{queue(2, 1)}, 0},
+		// Queue 3 stalls behind it, and needs no dump of its own.
+		{[]source.Progress{queue(2, 1), queue(3, 0)}, 0},
+		{[]source.Progress{queue(2, 1), queue(3, 0)}, 2},
+		{[]source.Progress{queue(2, 1), queue(3, 0)}, 0},
 		// A new queue starts afresh.
-		{[]source.Progress{queue(4, 1, 11)}, 0},
-		{[]source.Progress{queue(4, 1, 11)}, 0},
-		{[]source.Progress{queue(4, 1, 11)}, 4},
+		{[]source.Progress{queue(4, 1)}, 0},
+		{[]source.Progress{queue(4, 1)}, 0},
+		{[]source.Progress{queue(4, 1)}, 4},
 	} {
 		var got source.QueueSerial
 		if hung := watch.observe(step.queues, time.Unix(int64(second), 0), 2*time.Second); hung != nil {

@@ -40,6 +40,8 @@ type Options struct {
 	Scope tracer.Scope
 	// HangAfter, unless 0, is how long a queue with work may stand still before it is dumped.
 	HangAfter time.Duration
+	// EndJob allows the dump of a hang that the job does not survive.
+	EndJob bool
 	// JSON prints each verdict as one line of JSON.
 	JSON bool
 	// Stdout takes the verdicts, and Stderr all else.
@@ -57,6 +59,9 @@ type listener struct {
 	// leaving is closed when the workers are to detach.
 	leaving chan struct{}
 	working sync.WaitGroup
+	// ending is done once the dump of a hang is ending the job.
+	ending context.Context
+	end    func()
 	// printing keeps one verdict's lines together.
 	printing sync.Mutex
 
@@ -72,6 +77,7 @@ func newListener(options Options) *listener {
 		options: options, slots: make(chan struct{}, dumpSlots),
 		exited: make(chan unix.WaitStatus, 1), leaving: make(chan struct{}), workers: map[procfs.PID][]*worker{},
 	}
+	l.ending, l.end = context.WithCancel(context.Background())
 	l.tracer = tracer.New(tracer.Hooks{Started: l.started, Exited: l.ended, Signalled: l.signalled})
 	return l
 }

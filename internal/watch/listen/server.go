@@ -87,6 +87,9 @@ func (l *listener) serveRequest(ctx context.Context, conn net.Conn) (result repl
 	}
 	// The caller shuts its end to say that it has had enough.
 	_ = conn.SetReadDeadline(time.Time{})
+	if asked.Snapshot != nil && asked.Snapshot.EndJob {
+		ctx = context.WithoutCancel(ctx) // This very dump ends the job, and with it the listener.
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -104,7 +107,7 @@ func (l *listener) serveRequest(ctx context.Context, conn net.Conn) (result repl
 		return result, err
 	}
 	options := shrink.Options{Level: asked.Snapshot.Level, MaxSize: asked.Snapshot.MaxSize, Symbols: files}
-	result.Summary, err = w.snapshot(ctx, options, frameWriter{conn})
+	result.Summary, err = w.snapshot(ctx, options, asked.Snapshot.EndJob, frameWriter{conn})
 	return result, err
 }
 
@@ -123,7 +126,7 @@ func readRequest(r io.Reader) (asked request, err error) {
 }
 
 // snapshot writes from a copy while the worker is free again, if the level allows that.
-func (w *worker) snapshot(ctx context.Context, options shrink.Options, out io.Writer) (summary *Summary, err error) {
+func (w *worker) snapshot(ctx context.Context, options shrink.Options, endJob bool, out io.Writer) (summary *Summary, err error) {
 	var moment *source.Moment
 	release := func() {}
 	defer func() { release() }()
@@ -134,7 +137,12 @@ func (w *worker) snapshot(ctx context.Context, options shrink.Options, out io.Wr
 			return err
 		}
 		release = slot
-		if moment, err = w.capture(options.Level); err == nil && moment.Held {
+		if ender, ok := w.process.(source.Ender); ok && endJob {
+			moment, err = w.captureAndEnd(ctx, ender, func() {})
+		} else {
+			moment, err = w.capture(options.Level)
+		}
+		if err == nil && moment.Held {
 			summary, err = writeSnapshot(ctx, moment, options, out)
 		}
 		return err

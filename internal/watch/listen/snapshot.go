@@ -23,32 +23,37 @@ type Summary struct {
 	Warnings []string `json:"warnings"`
 }
 
-// Snapshot writes a dump of a running process to out, and lets the process go on.
-// If a listener holds the process, that does it.
-func Snapshot(ctx context.Context, drivers []source.Driver, pid procfs.PID, options shrink.Options, out io.Writer) (*Summary, error) {
+// Snapshot writes a dump of a running process to out, and lets the process go on, unless endJob
+// allows a dump that it does not survive. If a listener holds the process, that does it.
+func Snapshot(ctx context.Context, drivers []source.Driver, pid procfs.PID, options shrink.Options, endJob bool, out io.Writer) (*Summary, error) {
 	if conn := dialHolder(pid); conn != nil {
 		defer conn.Close()
-		result, err := ask(ctx, conn, request{PID: pid, Snapshot: &snapshotRequest{options.Level, options.MaxSize}}, options.Symbols, out)
+		result, err := ask(ctx, conn, request{PID: pid, Snapshot: &snapshotRequest{options.Level, options.MaxSize, endJob}}, options.Symbols, out)
 		return result.Summary, err
 	}
 	var err error
 	for _, driver := range drivers {
 		var summary *Summary
-		if summary, err = visit(ctx, driver, pid, options, out); !errors.Is(err, source.ErrNoGPU) {
+		if summary, err = visit(ctx, driver, pid, options, endJob, out); !errors.Is(err, source.ErrNoGPU) {
 			return summary, err
 		}
 	}
 	return nil, explainRefusal(drivers, pid, err)
 }
 
-func visit(ctx context.Context, driver source.Driver, pid procfs.PID, options shrink.Options, out io.Writer) (summary *Summary, err error) {
+func visit(ctx context.Context, driver source.Driver, pid procfs.PID, options shrink.Options, endJob bool, out io.Writer) (summary *Summary, err error) {
 	var warnings []string
 	process, err := driver.Visit(pid, func(message string) { warnings = append(warnings, message) })
 	if err != nil {
 		return nil, err
 	}
 	defer process.Close()
-	moment, err := process.Capture(options.Level)
+	var moment *source.Moment
+	if ender, ok := process.(source.Ender); ok && endJob {
+		moment, err = ender.CaptureAndEnd(ctx, func() {})
+	} else {
+		moment, err = process.Capture(options.Level)
+	}
 	if err == nil && moment.Held {
 		summary, err = writeSnapshot(ctx, moment, options, out)
 	}

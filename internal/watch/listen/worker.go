@@ -48,6 +48,7 @@ func (w *worker) serve() error {
 		defer ticker.Stop()
 		tick = ticker.C
 	}
+	ending := w.listener.ending.Done()
 	for err := w.handleEvents(); ; err = w.handleEvents() {
 		if err != nil {
 			return err
@@ -58,6 +59,9 @@ func (w *worker) serve() error {
 		case <-w.process.Ready():
 		case call := <-w.calls:
 			call()
+		case <-ending:
+			ending = nil
+			w.dumpAndEnd("the GPU work at the job's hang")
 		case <-tick:
 			if err := w.checkProgress(); err != nil {
 				return err
@@ -88,13 +92,15 @@ func (w *worker) handleEvents() error {
 	w.shield.raise()
 	defer w.shield.lower(l.tracer)
 	moment, event, err := w.process.AwaitFault()
-	if err == nil && !w.faulted && l.options.Dir != "" {
+	if unlessNoGPU(err) != nil && !errors.Is(err, procfs.ErrGone) {
+		l.warn("cannot dump process %d: %v", w.pid, err)
+	} else if err == nil && !w.faulted && l.options.Dir != "" {
 		w.faulted = true
 		release, _ := l.takeSlot(context.Background())
 		l.dump(moment, event, "")
 		defer release()
 	}
-	return errors.Join(unlessNoGPU(err), w.process.PassFault())
+	return w.process.PassFault()
 }
 
 // unlessNoGPU drops the error that a runtime causes by shutting down just then.

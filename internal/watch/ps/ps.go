@@ -3,6 +3,7 @@
 package ps
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -32,8 +33,8 @@ type Process struct {
 	User      wave.Optional[string] `json:"user"`
 	Rank      wave.Optional[int]    `json:"rank"`
 	GPUs      []GPU                 `json:"gpus"`
-	Queues    int                   `json:"queues"`
-	VRAMBytes uint64                `json:"vram_bytes"`
+	Queues    wave.Optional[int]    `json:"queues"`
+	VRAMBytes wave.Optional[uint64] `json:"vram_bytes"`
 	// Debugger is the process that traces it.
 	Debugger wave.Optional[int] `json:"debugger_pid"`
 	// NeedsRescue says that a killed gpudbg of this user has left something undone in it.
@@ -96,7 +97,7 @@ func (p *Process) describe() bool {
 func (l *List) WriteText(w io.Writer) error {
 	rows := [][]string{{"PID", "USER", "RANK", "GPUS", "QUEUES", "VRAM", "DEBUGGER", "COMMAND"}}
 	for _, p := range l.Processes {
-		rows = append(rows, []string{fmt.Sprint(p.PID), orDash(p.User), orDash(p.Rank), p.gpus(), fmt.Sprint(p.Queues), terminal.Size(p.VRAMBytes),
+		rows = append(rows, []string{fmt.Sprint(p.PID), orDash(p.User), orDash(p.Rank), p.gpus(), orDash(p.Queues), p.vram(),
 			p.debugger(), terminal.Clip(terminal.Clean(strings.Join(p.Command, " ")), commandWidth)})
 	}
 	_, err := fmt.Fprintln(w, strings.Join(terminal.Table(rows), "\n"))
@@ -110,6 +111,13 @@ func orDash[T int | string](value wave.Optional[T]) string {
 	return terminal.Clean(value.String())
 }
 
+func (p *Process) vram() string {
+	if !p.VRAMBytes.Known {
+		return "-"
+	}
+	return terminal.Size(p.VRAMBytes.Value)
+}
+
 func (p *Process) gpus() string {
 	var nodes []int
 	for _, gpu := range p.GPUs {
@@ -118,7 +126,7 @@ func (p *Process) gpus() string {
 		}
 		nodes = append(nodes, gpu.Node.Value)
 	}
-	return strings.ReplaceAll(terminal.Ranges(nodes), " ", "")
+	return cmp.Or(strings.ReplaceAll(terminal.Ranges(nodes), " ", ""), "-")
 }
 
 func (p *Process) debugger() string {

@@ -13,7 +13,6 @@ import (
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/store/shrink"
-	"gpudbg/wave"
 )
 
 // ErrNoGPU means that a process has not started to use a driver's GPUs, or has stopped.
@@ -22,6 +21,10 @@ var ErrNoGPU = errors.New("no GPU runtime is running in it")
 // Options says what the listener will want.
 type Options struct {
 	Level shrink.Level
+	// Dir has room for large temporary files. If it is empty, the system's folder is used.
+	Dir string
+	// Hangs says that progress will be watched.
+	Hangs bool
 	// PreciseMemory makes waves wait for each access, where the GPUs can.
 	PreciseMemory bool
 }
@@ -61,7 +64,7 @@ type Process interface {
 	PassFault() error
 
 	UsesGPU() bool
-	// Progress reads how far the queues have come, which does not disturb them.
+	// Progress reads how far the queues with work have come, which does not disturb them.
 	Progress() ([]Progress, error)
 	// Capture returns the process as it is now. It may stand still until Resume or Detach.
 	Capture(level shrink.Level) (*Moment, error)
@@ -70,6 +73,13 @@ type Process interface {
 	// Detach leaves the process as it would be unwatched. A Moment that is not held can be read until Close.
 	Detach() error
 	Close()
+}
+
+// Ender is a Process whose Capture lacks the waves, as its driver shows them only by ending its GPU work.
+type Ender interface {
+	// CaptureAndEnd returns a held Moment. It refuses, and does no harm, if none could come of it.
+	// Otherwise it calls asked, once there is no way back.
+	CaptureAndEnd(ctx context.Context, asked func()) (*Moment, error)
 }
 
 // Sampler is a Process whose waves can be looked at again and again.
@@ -89,9 +99,11 @@ type Moment struct {
 // QueueSerial tells apart the queues that have had the same id.
 type QueueSerial uint64
 
-// Progress is how far a compute queue has come. It has work while Read is below Write.
+// Progress is how far a queue that has work has come.
 type Progress struct {
-	Queue       wave.QueueID
-	Serial      QueueSerial
-	Read, Write wave.PacketID
+	Serial QueueSerial
+	// Position changes when it gets on.
+	Position uint64
+	// Place completes "no progress on …".
+	Place string
 }

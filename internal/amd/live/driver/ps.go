@@ -21,7 +21,7 @@ func Processes() (list []ps.Process, err error) {
 		if len(entry.GPUs) == 0 {
 			continue // A debugger, or a helper process that one holds.
 		}
-		process := ps.Process{PID: entry.PID, Queues: entry.Queues, VRAMBytes: entry.VRAM}
+		process := ps.Process{PID: entry.PID, Queues: wave.Known(entry.Queues), VRAMBytes: wave.Known(entry.VRAM)}
 		for _, id := range entry.GPUs {
 			gpu := ps.GPU{ID: id}
 			if i := slices.IndexFunc(gpus, func(g kfd.GPU) bool { return g.ID == id }); i >= 0 {

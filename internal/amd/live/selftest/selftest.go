@@ -115,7 +115,7 @@ func (t *test) await(what string, done func() (bool, error)) error {
 			}
 			t.process = next.process
 		case <-t.ended:
-			return fmt.Errorf("the program ended with status %d and did not %s: choose one that itself keeps a GPU busy for some seconds", tracer.ExitCode(t.status), what)
+			return selftest.EndedEarly(t.status, what)
 		case <-timeout:
 			return fmt.Errorf("the program did not %s within %v", what, t.options.Timeout)
 		case <-t.ctx.Done():
@@ -163,17 +163,7 @@ func (t *test) attachLate() (detail string, err error) {
 }
 
 func (t *test) awaitEnd() (string, error) {
-	select {
-	case <-t.ended:
-		if code := tracer.ExitCode(t.status); code != 0 {
-			return "", fmt.Errorf("it ended with status %d", code)
-		}
-		return "it ended with status 0", nil
-	case <-time.After(t.options.Timeout):
-		return "", fmt.Errorf("it did not end within %v, and was killed", t.options.Timeout)
-	case <-t.ctx.Done():
-		return "", context.Cause(t.ctx)
-	}
+	return selftest.AwaitEnd(t.ctx, t.ended, &t.status, t.options.Timeout)
 }
 
 func (t *test) dropProcess() {

@@ -3,19 +3,16 @@ package selftest
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
 
-	"gpudbg/coredump"
 	"gpudbg/internal/base/ranges"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debuginfo/symbols"
-	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/shrink"
+	"gpudbg/internal/watch/selftest"
 	"gpudbg/internal/watch/source"
 	"gpudbg/wave"
 )
@@ -57,7 +54,7 @@ func (t *test) findWaves() (string, error) {
 	var took time.Duration
 	err := t.await("run a wave", func() (bool, error) {
 		queues, err := t.process.Progress()
-		if !slices.ContainsFunc(queues, func(q source.Progress) bool { return q.Read < q.Write }) {
+		if len(queues) == 0 {
 			return false, err
 		}
 		start := time.Now()
@@ -143,15 +140,6 @@ func (h haltedWaves) unmoved(snapshot *wave.Snapshot) (count int, err error) {
 }
 
 func (t *test) dump() (string, error) {
-	path := t.options.Dump
-	if path == "" {
-		dir, err := os.MkdirTemp("", "gpudbg-selftest-")
-		if err != nil {
-			return "", err
-		}
-		defer os.RemoveAll(dir)
-		path = filepath.Join(dir, "selftest.core")
-	}
 	snapshot, err := t.process.Snapshot()
 	if err != nil {
 		return "", err
@@ -164,18 +152,8 @@ func (t *test) dump() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := plan.WriteFile(path, safefile.WriteOptions{}, nil); err != nil {
-		return "", err
-	}
-	dump, err := coredump.Open([]string{path}, coredump.Options{Alone: true})
-	if err != nil {
-		return "", err
-	}
-	defer dump.Close()
-	if !slices.EqualFunc(dump.Snapshot.Waves, snapshot.Waves, func(a, b *wave.Wave) bool { return a.PC == b.PC && a.Exec == b.Exec }) {
-		return "", fmt.Errorf("the dump's %d waves are not the process's %d", len(dump.Snapshot.Waves), len(snapshot.Waves))
-	}
-	return fmt.Sprintf("copied %s, kept %s, and read the same waves back", terminal.Size(ranges.Size(copied)), terminal.Size(plan.Size())), nil
+	err = selftest.WriteAndReread(plan, snapshot, t.options.Dump)
+	return fmt.Sprintf("copied %s, kept %s, and read the same waves back", terminal.Size(ranges.Size(copied)), terminal.Size(plan.Size())), err
 }
 
 func (t *test) resume() (string, error) {

@@ -1,0 +1,188 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"gpudbg/internal/dev/rig"
+	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/watch/ps"
+)
+
+// newStandIn returns a machine on which cudajob plays NVIDIA's driver, with an H100's dumps fault.raw and hang.raw.
+func newStandIn(t *testing.T) *machine {
+	t.Helper()
+	t.Parallel()
+	testenv.Program(t, "gpucore")
+	m := &machine{T: t, bin: filepath.Dir(testenv.Program(t, "gpudbg")), dir: t.TempDir(), rig: rig.Bare()}
+	t.Cleanup(func() { m.ok(m.rig.Close()) })
+	m.ok(os.Mkdir(m.path("tmp"), 0o700))
+	m.ok(os.Symlink(testenv.Program(t, "cudajob"), m.path("nvidia-smi")))
+	m.bin += ":" + m.dir
+	m.env = []string{"TMPDIR=" + m.path("tmp"), "XDG_CACHE_HOME=" + m.path("cache")}
+	testenv.Unpack(t, testenv.Fixture("cuda", "illegal_inline.core.zst"), m.dir, "fault.raw")
+	testenv.Unpack(t, testenv.Fixture("cuda", "hang_barrier.core.zst"), m.dir, "hang.raw")
+	return m
+}
+
+func (m *machine) leavesNothing() {
+	m.Helper()
+	if left, _ := filepath.Glob(m.path("tmp/*")); len(left) > 0 {
+		m.Errorf("left behind: %q", left)
+	}
+}
+
+func TestNVIDIAFault(t *testing.T) {
+	m := newStandIn(t)
+	output := m.start("gpudbg watch -o dumps -- env RANK=3 cudajob fault fault.raw").ends(1)
+	m.match(output, `(?s)GPU fault \(memory violation\) in process \d+ \(cudajob, rank 3\)\nMemory fault in gather_rows.*gather.cu:7.*wrote dumps/`)
+	m.match(output, "CUDA error: an illegal memory access")
+	dump := m.dumps(1)[0]
+	m.match(dump, `\.rank3\.\d+\.core$`)
+	if got, want := m.explain(dump), m.explain("fault.raw"); got.FaultAddress != want.FaultAddress || got.Line != 7 {
+		t.Errorf("the dump says %+v, and the driver's %+v", got, want)
+	}
+	m.leavesNothing()
+
+	line := m.start("gpudbg watch -o more --json -- cudajob fault fault.raw").ends(1)
+	m.match(line, `(?m)^\{.*"fault":"memory_violation".*"pid":\d+,"rank":null,"dump":"more/`)
+}
+
+func TestNVIDIAVariables(t *testing.T) {
+	m := newStandIn(t)
+	const flags = "CUDA_COREDUMP_GENERATION_FLAGS="
+	for _, c := range []struct{ env, options, want string }{
+		{"", "", flags + "skip_nonrelocated_elf_images,skip_global_memory,skip_constbank_memory,skip_abort\n"},
+		{"", "--level args", flags + "skip_nonrelocated_elf_images,skip_abort\n"},
+		{flags + "skip_local_memory", "", flags + "skip_local_memory\n"},
+		{flags + "skip_global_memory", "", flags + "skip_global_memory,skip_constbank_memory\n"},
+		{flags + "skip_global_memory", "--level full", "will keep no buffers"},
+		{"CUDA_COREDUMP_PIPE=mine", "", "CUDA_COREDUMP_PIPE=mine\n"},
+		{"CUDA_ENABLE_COREDUMP_ON_EXCEPTION=0", "", "(?s)will get no verdict.*ON_EXCEPTION=0\n"},
+		{"'CUDA_COREDUMP_FILE=| cat'", "", "no verdict: .*to a command"},
+		{"CUDA_DEVICE_WAITS_ON_EXCEPTION=1", "", "rules out NVIDIA's dumps"},
+	} {
+		m.match(m.run("env "+c.env+" gpudbg watch -o dumps "+c.options+" -- env"), c.want)
+	}
+}
+
+func TestNVIDIAKeepsTheUsersFile(t *testing.T) {
+	m := newStandIn(t)
+	m.write("one name", "an earlier dump")
+	for i, name := range []string{"mine.%h.%p.%t", "one name"} {
+		output := m.start("env 'CUDA_COREDUMP_FILE=" + name + "' gpudbg watch -o dumps -- sh -c 'cudajob fault fault.raw; exit 5'").ends(5)
+		m.count(output, "Memory fault in gather_rows", 1)
+		m.match(output, `in process \d+ \(cudajob\)`)
+		m.dumps(i + 1)
+	}
+	m.run("sh -c 'cmp mine.* fault.raw && cmp one?name fault.raw'")
+	m.count(m.run("env 'CUDA_COREDUMP_FILE=one name' gpudbg watch -o dumps -- cudajob idle"), "fault", 0)
+}
+
+func TestNVIDIARunningJob(t *testing.T) {
+	m := newStandIn(t)
+	plain := m.start("cudajob hang hang.raw")
+	plain.await("launched")
+	m.match(m.start("gpudbg watch -o dumps --pid "+plain.pid()).ends(1), "was not: start the job with `gpudbg watch")
+	m.match(m.start("gpudbg snapshot --end-job -o x.core "+plain.pid()).ends(1), "runs on: .*started under `gpudbg watch`")
+	m.match(m.run("gpudbg snapshot -o x.core "+plain.pid()), "no warps")
+
+	const variables = "env CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 CUDA_ENABLE_USER_TRIGGERED_COREDUMP=1 CUDA_COREDUMP_GENERATION_FLAGS=skip_abort "
+	job := m.start(variables + "cudajob -after go fault fault.raw")
+	job.await("launched")
+	listener := m.start("gpudbg watch -o dumps --pid " + job.pid())
+	listener.await("watching")
+	m.write("go", "")
+	m.match(listener.ends(1), "Memory fault in gather_rows")
+
+	job = m.start(variables + "cudajob hang hang.raw")
+	job.await("launched")
+	m.match(m.run("gpudbg snapshot --end-job -o y.core "+job.pid()), "(?s)has ended.*seems to hang")
+	job.ends(1)
+
+	// With one pipe for all, a request could end the wrong job.
+	for range 2 {
+		job = m.start(variables + "CUDA_COREDUMP_PIPE=" + m.path("pipe") + " cudajob hang hang.raw")
+		job.await("launched")
+	}
+	m.match(m.start("gpudbg snapshot --end-job -o z.core "+job.pid()).ends(1), "might end another process")
+}
+
+func TestNVIDIADumpOutlastsTheLauncher(t *testing.T) {
+	m := newStandIn(t)
+	job := m.start("gpudbg watch -o dumps -- cudajob -pause go fault fault.raw")
+	pid := job.await(`(?s)launched by (\d+).*half way`)
+	m.run("kill -TERM " + pid)
+	m.write("go", "")
+	job.await("gpudbg: wrote")
+	m.explain(m.dumps(1)[0])
+}
+
+func TestNVIDIAFaultIsNeverHidden(t *testing.T) {
+	m := newStandIn(t)
+	output := m.start("gpudbg watch -o dumps -- cudajob -cut 40 fault fault.raw").ends(1)
+	m.match(output, "its GPU faulted, but what the driver wrote is no dump")
+	m.match(output, "CUDA error")
+
+	job := m.start("gpudbg watch -o dumps -- cudajob -after go fault fault.raw")
+	job.await("launched")
+	job.signal(syscall.SIGKILL)
+	m.run("sh -c 'while kill -0 " + job.pid() + "; do sleep 0.01; done'")
+	m.write("go", "")
+	job.await("CUDA error")
+}
+
+func TestNVIDIAHang(t *testing.T) {
+	m := newStandIn(t)
+	m.write("job", "RANK=0 cudajob hang hang.raw & RANK=1 cudajob -after never idle hang.raw & wait; exit 7")
+	output := m.start("gpudbg watch -o dumps --hang-after 300ms --end-job -- sh job").ends(7)
+	m.match(output, `no progress for 300ms on its GPU .* rank 0\)`)
+	m.count(output, "seems to hang", 2)
+	m.match(strings.Join(m.dumps(2), " "), `rank0\.\d+\.hang\.core .*rank1\.\d+\.hang\.core`)
+	m.leavesNothing()
+
+	job := m.start("gpudbg watch -o kept --hang-after 300ms -- cudajob hang hang.raw")
+	dump := job.await(`(?s)no progress.*--end-job.*wrote (\S+)`)
+	if v := m.explain(dump); v.Confidence == "certain" || v.WaveCount != 0 {
+		t.Errorf("a dump without warps says %+v", v)
+	}
+	m.match(m.run("gpudbg snapshot --end-job -o last.core "+job.pid()), "seems to hang")
+	m.count(job.ends(1), "launch failure", 1)
+}
+
+func TestNVIDIAHealthyJobGoesOn(t *testing.T) {
+	m := newStandIn(t)
+	m.write("job", "cudajob -after go idle hang.raw & exec cudajob -after go busy hang.raw")
+	job := m.start("gpudbg watch -o dumps --hang-after 200ms --end-job -- sh job")
+	pid := job.await(`(?s)launched by \d+.*launched by (\d+)`)
+	for range 3 {
+		m.match(m.run("gpudbg snapshot -f -o now.core "+pid), "the job goes on")
+	}
+	m.match(m.start("gpudbg snapshot -o x.core "+job.pid()).ends(1), "name one of its workers")
+	m.run("sleep 1.5")
+	m.write("go", "")
+	m.count(job.ends(0), "results are right", 2)
+	m.dumps(0)
+}
+
+func TestNVIDIAOtherCommands(t *testing.T) {
+	m := newStandIn(t)
+	job := m.start("env RANK=5 cudajob hang hang.raw")
+	job.await("launched")
+	m.match(m.run("gpudbg ps"), job.pid()+` +\S+ +5 +0 +- +520.0 MiB +- +cudajob hang`)
+	for _, p := range decode[ps.List](m, "gpudbg ps --json").Processes {
+		if p.PID == job.PID && (p.Queues.Known || p.GPUs[0].Arch.Value != "sm_90") {
+			t.Errorf("it is listed as %+v", p)
+		}
+	}
+	for _, command := range []string{"attach 1", "run -- true", "sample 1", "rescue 1"} {
+		m.match(m.start("gpudbg "+command).ends(1), "^gpudbg: .* is for AMD GPUs, and this machine has NVIDIA's: .*\n$")
+	}
+	m.write("job", "[ -e first ] && exec cudajob hang hang.raw; touch first; (sleep 4; touch go) & exec cudajob -after go busy")
+	m.match(m.run("gpudbg selftest -o kept.core -- sh job"), `(?s)H100.*the driver gave 4 warps.*All checks passed`)
+	m.explain("kept.core")
+	m.match(m.start("gpudbg selftest -- true").ends(1), "FAIL +start +the program ended with status 0")
+}

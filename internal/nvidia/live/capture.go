@@ -1,0 +1,130 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gpudbg/coredump"
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/nvidia/cuda"
+	"gpudbg/internal/nvidia/settings"
+	"gpudbg/internal/store/shrink"
+	"gpudbg/internal/watch/source"
+	"gpudbg/wave"
+)
+
+// longestCollection is ample for the driver to gather the warps of a full GPU, which it does before it writes a byte.
+const longestCollection = 5 * time.Minute
+
+func (p *process) CaptureAndEnd(ctx context.Context, asked func()) (*source.Moment, error) {
+	switch {
+	case !p.UsesGPU():
+		return nil, source.ErrNoGPU
+	case p.taken:
+		return nil, fmt.Errorf("the driver has already dumped process %d, which ended its GPU work", p.pid)
+	case closed(p.begun):
+		return p.take()
+	}
+	if err := p.request(); err != nil {
+		return nil, fmt.Errorf("process %d cannot be asked for its warps, and runs on: %w", p.pid, err)
+	}
+	asked()
+	// Without a tracer, nobody tells us of its end.
+	ticker, timeout := time.NewTicker(fileInterval), time.After(longestCollection)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-p.begun:
+			moment, err := p.take()
+			if err == nil {
+				moment.Snapshot.Warnings = append(moment.Snapshot.Warnings, "as --end-job allows, this dump has ended the process's GPU work: its CUDA calls now fail")
+			}
+			return moment, err
+		case <-p.settled:
+			if !closed(p.begun) {
+				return nil, fmt.Errorf("process %d ended before the driver had dumped it", p.pid)
+			}
+		case <-ticker.C:
+			if !p.Alive() {
+				p.MarkGone()
+			}
+		case <-timeout:
+			return nil, fmt.Errorf("the driver was asked to dump process %d, and has not begun to within %v", p.pid, longestCollection)
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// request asks the driver for a dump, unless that would end the job for nothing.
+func (p *process) request() error {
+	if !p.env.On(settings.OnRequest) {
+		return errors.New("NVIDIA's driver gives them only for a job that was started under `gpudbg watch`, or with " + settings.OnRequest + "=1")
+	}
+	if why := p.whyUnreachable(); why != "" {
+		return errors.New(why)
+	}
+	if !namesProcess(p.env.Pipe()) && slices.ContainsFunc(p.driver.Users(), p.sharesPipeWith) {
+		return fmt.Errorf("its %s has no %%p, so the request might end another process", settings.RequestPipe)
+	}
+	for _, path := range p.matches(p.env.Pipe()) {
+		if info, err := os.Stat(path); err != nil || info.Mode()&os.ModeNamedPipe == 0 {
+			continue
+		}
+		pipe, err := os.OpenFile(path, os.O_WRONLY|unix.O_NONBLOCK, 0)
+		if err != nil {
+			continue
+		}
+		defer pipe.Close()
+		p.requested.Store(true)
+		_, err = pipe.WriteString("1")
+		return err
+	}
+	return fmt.Errorf("the driver does not listen at %s: it makes no dumps beside a profiler or another debugger", p.env.Pipe())
+}
+
+func (p *process) sharesPipeWith(other procfs.PID) bool {
+	env := settings.Of(other.Environment())
+	return other != p.pid && env.On(settings.OnRequest) && env.Pipe() == p.env.Pipe()
+}
+
+// Capture returns a dump that says which process and GPUs these are, and has no warps. The driver's
+// dump on request ends the job, and a debugger that attaches turns the dumps of later faults off.
+func (p *process) Capture(shrink.Level) (*source.Moment, error) {
+	memory, err := p.pid.Map()
+	if err != nil {
+		return nil, err
+	}
+	if !hasContext(memory) {
+		return nil, source.ErrNoGPU
+	}
+	dump, err := cuda.WithoutWarps(agentsOf(p.pid))
+	if err != nil {
+		return nil, err
+	}
+	dump.AddHostMap(memory)
+	cure := "add --end-job to take them"
+	if !p.env.On(settings.OnRequest) {
+		cure = "to take them, start the job under `gpudbg watch` and add --end-job"
+	}
+	dump.Snapshot.Warnings = append(dump.Snapshot.Warnings, "the job goes on, but this dump has no warps, as NVIDIA's driver gives them only by ending the job: "+cure)
+	return &source.Moment{Dump: &coredump.Dump{Snapshot: dump.Snapshot, Origin: source.OriginOf(p.pid)}}, nil
+}
+
+// agentsOf returns the GPUs that a process uses. In a container the driver may not say, and then it is all.
+func agentsOf(pid procfs.PID) (agents []wave.Agent) {
+	gpus, _ := listGPUs() // A sick GPU can make it hang or fail, just when a snapshot is wanted.
+	uses, _ := listUses()
+	for _, g := range gpus {
+		if _, used := uses[pid][g.bus]; used || len(uses[pid]) == 0 {
+			agents = append(agents, g.Agent)
+		}
+	}
+	return agents
+}

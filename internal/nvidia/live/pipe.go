@@ -1,0 +1,51 @@
+package live
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"gpudbg/internal/host/procfs"
+)
+
+// openPipe makes the name of the process's dump lead into a pipe of ours, so that the driver's
+// file never exists. It is a link and no FIFO: if we are killed, the driver's open must fail,
+// and not block the job's error for ever.
+func (p *process) openPipe() (await func(), err error) {
+	out, in, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	raw, _ := out.SyscallConn() // It fails only for a nil file. Fd would make reads block a thread.
+	var target string
+	_ = raw.Control(func(fd uintptr) { target = procfs.Self().Path("fd/" + strconv.Itoa(int(fd))) })
+	link := strings.ReplaceAll(p.driver.dumpPattern(), "%p", strconv.Itoa(int(p.pid)))
+	if err := os.Symlink(target, link); err != nil {
+		_, _ = out.Close(), in.Close()
+		return nil, fmt.Errorf("no pipe for NVIDIA's dump: %w", err)
+	}
+	p.unlink = sync.OnceFunc(func() { _ = os.Remove(link) })
+	// Our own end keeps a read waiting until the driver has opened its one.
+	context.AfterFunc(p.gone, func() { _ = in.Close() })
+	return func() {
+		// The link must go first, or it would lead to whichever file gets the descriptor next.
+		defer out.Close()
+		defer p.unlink()
+		stream := bufio.NewReader(out)
+		if _, err := stream.Peek(1); err != nil {
+			return
+		}
+		p.begin()
+		_ = in.Close()
+		_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, chunkSize) }) // Only for speed.
+		p.dump, p.release, p.err = receive(stream, p.driver.options.Dir)
+		_, _ = io.Copy(io.Discard, stream) // Or the job would die of SIGPIPE, without its own error.
+	}, nil
+}

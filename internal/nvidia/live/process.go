@@ -1,0 +1,204 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"gpudbg/coredump"
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/nvidia/cuda"
+	"gpudbg/internal/nvidia/settings"
+	"gpudbg/internal/watch/source"
+	"gpudbg/wave"
+)
+
+// process is a [source.Process] and a [source.Ender]. The driver dumps a process once, so it has at most one event.
+type process struct {
+	driver   *driver
+	pid      procfs.PID
+	identity procfs.Identity
+	env      settings.Env
+	warn     source.Warn
+	ready    chan struct{}
+
+	// gone ends with the address space, or when we have done with it.
+	gone     context.Context
+	markGone context.CancelFunc
+	// piped says that its dump comes through a pipe of ours, and requested that we have asked for it.
+	piped     bool
+	requested atomic.Bool
+	// unlink frees the process's name in the driver's folder for the program that it execs.
+	unlink func()
+
+	// begun is closed when a dump is on its way. settled is closed when it has come, or none will;
+	// until then the next five belong to the goroutine that waits for it.
+	begun, settled chan struct{}
+	origin         coredump.Origin
+	hostMap        *wave.MemoryMap
+	dump           *coredump.Dump
+	release        func() error
+	err            error
+
+	// taken says that the dump has been handed on.
+	taken bool
+	// commands is a hash of its command buffers at the last look.
+	commands uint64
+}
+
+func (d *driver) newProcess(pid procfs.PID, warn source.Warn) (*process, error) {
+	identity, err := pid.Identity()
+	if err != nil {
+		return nil, err
+	}
+	p := &process{
+		driver: d, pid: pid, identity: identity, env: settings.Of(pid.Environment()), warn: warn, origin: source.OriginOf(pid),
+		ready: make(chan struct{}, 1), begun: make(chan struct{}), settled: make(chan struct{}), unlink: func() {},
+	}
+	p.gone, p.markGone = context.WithCancel(context.Background())
+	var await func()
+	if status, _ := pid.Status(); d.dir != "" && p.env.File() == d.dumpPattern() && status.Inner == pid {
+		p.piped = true
+		await, err = p.openPipe()
+	} else {
+		await = p.watchFile()
+	}
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		defer p.hint()
+		defer close(p.settled)
+		await()
+	}()
+	return p, nil
+}
+
+func (p *process) hint() {
+	select {
+	case p.ready <- struct{}{}:
+	default:
+	}
+}
+
+// begin notes what only a living process can tell, and raises the event.
+func (p *process) begin() {
+	origin := source.OriginOf(p.pid)
+	if memory, err := p.pid.Map(); err == nil && memory.Complete && p.Alive() {
+		p.origin, p.hostMap = origin, memory
+	}
+	p.origin.Time = origin.Time
+	close(p.begun)
+	p.hint()
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *process) Alive() bool            { return p.gone.Err() == nil && p.identity.Alive() }
+func (p *process) Ready() <-chan struct{} { return p.ready }
+func (p *process) UsesGPU() bool          { return p.gone.Err() == nil && usesGPU(p.pid) }
+
+func (p *process) MarkGone() {
+	p.unlink()
+	p.markGone()
+	p.hint()
+}
+
+func (p *process) Poll() (faulted bool, err error) {
+	gone := p.gone.Err() != nil
+	if gone {
+		// A dump can outlast its process.
+		select {
+		case <-p.begun:
+		case <-p.settled:
+		}
+	}
+	if faulted = closed(p.begun) && !p.taken; gone && !faulted {
+		return false, procfs.ErrGone
+	}
+	return faulted, nil
+}
+
+func (p *process) AwaitFault() (*source.Moment, string, error) {
+	moment, err := p.take()
+	if err != nil {
+		return nil, "", fmt.Errorf("its GPU faulted, but %w", err)
+	}
+	event := "a GPU dump that something else asked for"
+	if fault := faultOf(moment.Snapshot); fault != wave.NoFault {
+		event = fmt.Sprintf("GPU fault (%s)", strings.ReplaceAll(string(fault), "_", " "))
+	}
+	return moment, event, nil
+}
+
+func faultOf(snapshot *wave.Snapshot) wave.Fault {
+	for _, w := range snapshot.Waves {
+		if w.Fault() != wave.NoFault {
+			return w.Fault()
+		}
+	}
+	for _, queue := range snapshot.Queues {
+		if queue.Orphan != nil {
+			return queue.Orphan.Fault
+		}
+	}
+	return wave.NoFault
+}
+
+// take waits for the end of a dump that has begun.
+func (p *process) take() (*source.Moment, error) {
+	<-p.settled
+	if p.taken = true; p.err != nil {
+		return nil, p.err
+	}
+	if p.dump.Origin = p.origin; p.hostMap != nil {
+		cuda.DumpOf(p.dump.Snapshot).AddHostMap(p.hostMap)
+	}
+	return &source.Moment{Dump: p.dump, Held: true}, nil
+}
+
+// PassFault has nothing to pass: the driver tells the program once it has written the dump.
+func (p *process) PassFault() error {
+	p.hint()
+	return p.Resume()
+}
+
+// Resume frees the driver's dump.
+func (p *process) Resume() error {
+	if p.taken && p.release != nil {
+		_ = p.release() // It was only read.
+		p.dump, p.release = nil, nil
+	}
+	return nil
+}
+
+func (p *process) Detach() error { return nil }
+
+func (p *process) Close() {
+	p.MarkGone()
+	<-p.settled
+	p.taken = true
+	_ = p.Resume()
+}
+
+// gpuDevice is mapped by a process that has a context. The control device is also by one that only asked about the GPUs.
+var gpuDevice = regexp.MustCompile(`/dev/nvidia\d+$`)
+
+func hasContext(memory *wave.MemoryMap) bool {
+	return slices.ContainsFunc(memory.Mappings, func(m wave.Mapping) bool { return gpuDevice.MatchString(m.Path) })
+}
+
+func usesGPU(pid procfs.PID) bool {
+	memory, err := pid.Map()
+	return err == nil && hasContext(memory)
+}

@@ -1,0 +1,71 @@
+package live
+
+import (
+	"hash/maphash"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/watch/source"
+)
+
+// largestBuffer is above the size of the driver's command buffers. A larger mapping is the program's own.
+const largestBuffer = 128 << 20
+
+var seed = maphash.MakeSeed()
+
+// Progress sees all of a process's streams as one queue. The driver publishes no indices, but the host memory that
+// it shares with the GPU holds the commands and the counters of those done, so it changes while the process gets on.
+func (p *process) Progress() ([]source.Progress, error) {
+	before := p.commands
+	if p.commands = hashCommands(p.pid); p.commands == 0 || p.commands != before || !p.driver.load.busy(p.pid) {
+		return nil, nil
+	}
+	return []source.Progress{{Position: p.commands, Place: "its GPU (a kernel runs, and no work starts or ends)"}}, nil
+}
+
+// hashCommands returns 0 for a process without a context, or if they cannot be read.
+func hashCommands(pid procfs.PID) uint64 {
+	mappings, err := pid.Map()
+	if err != nil || !hasContext(mappings) {
+		return 0
+	}
+	memory, err := os.Open(pid.Path("mem"))
+	if err != nil {
+		return 0
+	}
+	defer memory.Close()
+	var hash maphash.Hash
+	hash.SetSeed(seed)
+	buffer, read := make([]byte, 256<<10), int64(0)
+	for _, m := range mappings.Mappings {
+		if strings.HasSuffix(m.Path, "/dev/nvidiactl") && m.Size() <= largestBuffer {
+			n, _ := io.CopyBuffer(&hash, io.NewSectionReader(memory, int64(m.Start), int64(m.Size())), buffer)
+			read += n
+		}
+	}
+	if read == 0 {
+		return 0
+	}
+	return hash.Sum64()
+}
+
+// load says which processes have a kernel running. A job's processes share one answer of nvidia-smi.
+type load struct {
+	mu      sync.Mutex
+	asked   time.Time
+	running map[procfs.PID]bool
+}
+
+func (l *load) busy(pid procfs.PID) bool {
+	const shelfLife = time.Second
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.asked) > shelfLife {
+		l.running, l.asked = listRunning(), time.Now()
+	}
+	return l.running[pid]
+}
