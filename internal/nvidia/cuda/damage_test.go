@@ -17,7 +17,10 @@ import (
 // editSections returns a dump in which edit has changed the sections' headers.
 // It may give a section new contents.
 func editSections(t testing.TB, data []byte, edit func(s section, header, contents []byte) []byte) []byte {
-	f := open(t, data).file
+	f, err := openFile(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		t.Fatal(err)
+	}
 	out := bytes.Clone(data)
 	for i := range uint64(f.count) {
 		header := bytes.Clone(data[f.header.Shoff+i*elfread.SectionSize:][:elfread.SectionSize])

@@ -80,6 +80,12 @@ func Open(r io.ReaderAt, size int64) (*Dump, error) {
 		return nil, err
 	}
 	d := &Dump{file: f, Snapshot: &wave.Snapshot{Vendor: wave.NVIDIA}, problems: map[string]int{}}
+	if inner, err := f.unpack(); err != nil {
+		d.problems[fmt.Sprintf("only one block is left, as the packed ones cannot be read (%v)", err)]++
+		d.Snapshot.Incomplete = true
+	} else if inner != nil {
+		d.file, f = inner, inner
+	}
 	d.readMetadata()
 	devices, err := f.table(f.child(rowID{}, deviceTable))
 	if err != nil {

@@ -41,8 +41,9 @@ const (
 	convergenceMasks
 
 	stringTable = sectionType(elf.SHT_STRTAB)
-	// shrinkRecord is our own: see record.go.
+	// These are our own: see record.go and pack.go.
 	shrinkRecord sectionType = 0x80677075
+	packedDump   sectionType = 0x80677076
 )
 
 // ofLane reports whether there is such a section for every lane.

@@ -27,6 +27,9 @@ type Selection struct {
 	Origin []byte
 	// Detail reports whether a block keeps its registers and its shared and local memory.
 	Detail func(*wave.Workgroup) bool
+
+	// shown is set for the outside of a packed dump: the one block that it lists, and those of its warps that keep their details.
+	shown *view
 }
 
 // DumpOf returns the dump that a snapshot was read from, or nil if it is no CUDA dump's.
@@ -58,6 +61,9 @@ type rewriter struct {
 	brief map[rowID]bool
 	// dropped is what the metadata must add to what was skipped.
 	dropped skipFlags
+	// hidden holds the rows and tables of the blocks that are left out whole.
+	hidden map[rowID]bool
+	shown  *view
 }
 
 // Shrink returns a dump in the driver's own format with only what is selected.
@@ -66,6 +72,7 @@ func (d *Dump) Shrink(keep Selection) (*elfwriter.Core, error) {
 	f := d.file
 	r := &rewriter{
 		dump: d, index: map[uint32]uint32{}, rows: map[rowID]uint32{}, brief: map[rowID]bool{}, trimmed: map[rowID][]byte{},
+		hidden: map[rowID]bool{}, shown: keep.shown,
 		core: &elfwriter.Core{
 			Machine: elf.EM_CUDA, OSABI: elf.OSABI(f.header.Ident[elf.EI_OSABI]), ABIVersion: f.header.Ident[elf.EI_ABIVERSION], Flags: f.header.Flags,
 		},
@@ -73,9 +80,13 @@ func (d *Dump) Shrink(keep Selection) (*elfwriter.Core, error) {
 	r.names = f.madeNames
 	r.chooseModules(keep)
 	for _, w := range d.Snapshot.Waves {
-		if source := w.Source.(*warp); !keep.Detail(w.Workgroup) {
-			r.brief[source.block.at], r.brief[source.at] = true, true
-			r.brief[rowID{table: f.child(source.at, laneTable).index}] = true
+		source := w.Source.(*warp)
+		lanes := rowID{table: f.child(source.at, laneTable).index}
+		if r.brief[source.block.at] = !keep.Detail(w.Workgroup); r.brief[source.block.at] || r.shown != nil && !r.shown.detailed[source] {
+			r.brief[source.at], r.brief[lanes] = true, true
+		}
+		if r.shown != nil && source.block != r.shown.block {
+			r.hidden[source.at], r.hidden[lanes] = true, true
 		}
 	}
 	var sections []section
@@ -102,10 +113,23 @@ func (d *Dump) Shrink(keep Selection) (*elfwriter.Core, error) {
 	for i := range sections {
 		r.add(&sections[i])
 	}
+	if f.cutOff != "" && f.strings == nil {
+		r.addStrings()
+	}
 	r.core.Sections = append(r.core.Sections, elfwriter.Section{
 		Name: ".gpudbg", Type: elf.SectionType(shrinkRecord), Data: bytes.NewReader(d.memory.encodeRecord(keep.Origin)),
 	})
 	return r.core, nil
+}
+
+// addStrings stands in for those that a cut-off dump has lost. cuda-gdb needs each GPU's instruction set.
+func (r *rewriter) addStrings() {
+	f, strings := r.dump.file, make([]byte, 1<<10)
+	devices, _ := f.readTable(nil, f.child(rowID{}, deviceTable))
+	for at, entry := range devices.rows(len(r.dump.Snapshot.Agents)) {
+		copy(strings[min(entry.u64(16), uint64(len(strings))):], r.dump.Snapshot.Agents[at.row].Arch)
+	}
+	r.core.Sections = append(r.core.Sections, elfwriter.Section{Name: ".strtab", Type: elf.SHT_STRTAB, Data: bytes.NewReader(strings)})
 }
 
 func (r *rewriter) chooseModules(keep Selection) {
@@ -126,8 +150,14 @@ func (r *rewriter) chooseModules(keep Selection) {
 }
 
 func (r *rewriter) keeps(s *section) bool {
+	if r.shown != nil && (r.hidden[s.parent] || s.kind.ofLane() && r.hidden[rowID{table: s.parent.table}]) {
+		return false
+	}
+	if (s.kind == warpTable || s.kind == sharedMemory) && r.shown != nil && (r.shown.block == nil || s.parent != r.shown.block.at) {
+		return false
+	}
 	switch s.kind {
-	case globalMemorySection, managedMemorySection, originalCubin, shrinkRecord:
+	case globalMemorySection, managedMemorySection, originalCubin, shrinkRecord, packedDump:
 		return false
 	case relocatedCubin:
 		_, kept := r.rows[s.parent]
@@ -178,6 +208,9 @@ func (r *rewriter) add(s *section) {
 	out := elfwriter.Section{
 		Name: string(name[:min(len(name), 256)]), Type: elf.SectionType(s.kind), Flags: elf.SHF_ALLOC, Address: uint64(s.address),
 		Link: r.index[s.parent.table], Info: s.parent.row, EntrySize: uint64(s.entrySize), Data: r.contents(s.offset, s.size),
+	}
+	if r.shown != nil {
+		r.shown.rewrite(r.dump.file, s, &out)
 	}
 	switch s.kind {
 	case stringTable:

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -102,5 +103,55 @@ func TestCudaGDBSeesNoDifferenceInAShrunkDump(t *testing.T) {
 			}
 			t.Logf("%d bytes become %d", len(data), len(small))
 		})
+	}
+}
+
+// packed returns the least of a dump in two layers.
+func packed(t *testing.T, d *Dump) []byte {
+	var blamed *wave.Wave
+	if i := slices.IndexFunc(d.Snapshot.Waves, func(w *wave.Wave) bool { return w.Stop != nil }); i >= 0 {
+		blamed = d.Snapshot.Waves[i]
+	}
+	core, err := d.Shrink(least)
+	if err == nil {
+		core, err = d.Pack(core, least, blamed)
+	}
+	var out bytes.Buffer
+	if err == nil {
+		_, err = core.WriteTo(&out)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return out.Bytes()
+}
+
+func TestFullGPUFitsInTwoMiB(t *testing.T) {
+	d := open(t, corpusDump(t, "full_grid"))
+	data := packed(t, d)
+	small := open(t, data)
+	if len(data) > 2<<20 || len(small.Snapshot.Waves) != len(d.Snapshot.Waves) {
+		t.Fatalf("%d bytes hold %d warps", len(data), len(small.Snapshot.Waves))
+	}
+	for i, w := range small.Snapshot.Waves {
+		if want := d.Snapshot.Waves[i]; w.PC != want.PC || w.Exec != want.Exec || w.Workgroup.Position != want.Workgroup.Position || w.Fault() != want.Fault() {
+			t.Fatalf("warp %d has changed", w.ID)
+		}
+	}
+	damaged := open(t, Patch(t, data, packedDump, func(_ Place, contents []byte) { clear(contents[:8]) })).Snapshot
+	if len(damaged.Waves) != 32 || !damaged.Incomplete || len(damaged.Warnings) != 1 {
+		t.Errorf("without the inner dump: %d warps, warnings: %q", len(damaged.Waves), damaged.Warnings)
+	}
+	if got := cudaGDB(t, data, "bt"); !strings.Contains(got, "block (201,0,0)") || !strings.Contains(got, "Illegal Address") {
+		t.Errorf("cuda-gdb shows:\n%s", got)
+	}
+}
+
+func TestCudaGDBOpensWhatItRefusesOfTheDriver(t *testing.T) {
+	cudaGDB(t, packed(t, open(t, Fixture(t, "gone"))), "bt")
+	data := corpusDump(t, "illegal_inline_lite")
+	cut := open(t, data[:open(t, data).file.child(rowID{}, metadata).offset-1])
+	if got := cudaGDB(t, packed(t, cut), "bt"); !strings.Contains(got, "gather.cu") {
+		t.Errorf("of a cut-off dump, cuda-gdb shows:\n%s", got)
 	}
 }

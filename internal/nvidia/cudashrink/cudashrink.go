@@ -20,6 +20,8 @@ type source struct {
 	dump     *cuda.Dump
 	memory   wave.Memory
 	detailed map[*wave.Workgroup]bool
+	blamed   *wave.Wave
+	buffers  bool
 	core     *elfwriter.Core
 }
 
@@ -37,6 +39,7 @@ func (s *source) DecodeThrough(view wave.Memory) (*wave.Snapshot, error) {
 }
 
 func (s *source) State(blamed *wave.Wave, buffers bool) []wave.Range {
+	s.blamed, s.buffers = blamed, buffers
 	if s.detailed = detailedBlocks(s.dump.Snapshot, blamed); buffers {
 		return s.dump.ConstantBanks()
 	}
@@ -78,13 +81,17 @@ func (s *source) Cut(keep format.Selection) (format.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.core, err = s.dump.Shrink(cuda.Selection{
+	selection := cuda.Selection{
 		Memory: ranges.Union(slices.Concat(keep.Memory, keep.Read)), WholeCode: keep.All, Origin: origin,
 		Code: func(object *wave.CodeObject) bool {
 			return keep.All || slices.ContainsFunc(keep.Code, func(o *symbols.Object) bool { return o.CodeObject == object })
 		},
 		Detail: func(block *wave.Workgroup) bool { return keep.All || s.detailed[block] },
-	})
+	}
+	// Buffers would be there twice if a dump with them were packed.
+	if s.core, err = s.dump.Shrink(selection); err == nil && !keep.All && !s.buffers {
+		s.core, err = s.dump.Pack(s.core, selection, s.blamed)
+	}
 	return s, err
 }
 
