@@ -1,0 +1,31 @@
+// Commands to the debugger object of NVIDIA's kernel driver, from ctrl83dedebug.h of its open modules.
+// CUDA makes such an object for each context that it may have to dump, and another for the dump.
+#pragma once
+#include "library.h"
+
+#define CONTROL 0xc020462a // _IOWR('F', NV_ESC_RM_CONTROL, struct control)
+
+enum command : uint32_t {
+  DEBUGGER_CLASS = 0x83de,
+  SET_MMU_DEBUG = 0x83de0307,
+  SET_EXCEPTION_MASK = 0x83de0309,
+  READ_MEMORY = 0x83de0315,
+  SUSPEND_CONTEXT = 0x83de0317,
+  RESUME_CONTEXT = 0x83de0318,
+  READ_MMU_FAULTS = 0x83de0328,
+};
+
+struct control {
+  uint32_t client, object;
+  enum command command;
+  uint32_t flags;
+  void *parameters;
+  uint32_t size, status;
+};
+
+// It reports whether the driver did as it was told.
+bool send_control(int fd, struct control *control);
+
+// readahead.c
+bool read_ahead(int fd, struct control *control);
+void forget_read_ahead(void);

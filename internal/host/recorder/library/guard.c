@@ -1,0 +1,137 @@
+// Keeps NVIDIA's dumps from hiding a fault.
+//
+// To dump a fault, the driver has the kernel put off the end of the context, and a thread of its own
+// reports the error later. Until then, and again between the dump and that report, the GPU runs on,
+// and a wait for it succeeds. So a wait that succeeds asks the kernel whether a fault has been put
+// off, and if so is repeated until the driver owns up. No error is ever made up.
+#include "control.h"
+
+struct mmu_faults {
+  struct {
+    uint64_t page;
+    uint32_t type, access;
+  } list[MOST_FAULTS];
+  uint32_t count;
+};
+
+// In microseconds.
+enum {
+  // Asking takes 90. The GPU stands still for several times this long over a fault, so the answer holds that long.
+  QUICKEST_FAULT = 1000,
+  // How long a wait is held while the driver shows no sign of life.
+  UNTIL_DUMP = 10000000,
+  UNTIL_ERROR = 2000000,
+  RETRY_INTERVAL = 500,
+};
+
+// A session is the driver's own debugger object for one context.
+static struct session {
+  uint32_t object, client;
+  int fd;
+  // The hash of the faults that a wait has already been held for.
+  Key seen;
+} sessions[64];
+static unsigned session_count;
+
+static bool dumping, suspended, owned_up;
+// Until doubt_until, a wait that succeeds is not believed.
+static uint64_t doubt_until, last_look;
+
+static int real_ioctl(int fd, unsigned long request, void *argument) {
+  static __typeof__(&real_ioctl) real;
+  if (!LOAD(real)) STORE(real, (__typeof__(real))find_symbol(RTLD_NEXT, "ioctl"));
+  return LOAD(real) ? LOAD(real)(fd, request, argument) : syscall(SYS_ioctl, fd, request, argument);
+}
+
+bool send_control(int fd, struct control *control) { return !real_ioctl(fd, CONTROL, control) && !control->status; }
+
+static uint64_t microseconds(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.seconds * 1000000 + time.nanoseconds / 1000;
+}
+
+static void look_for_faults(void) {
+  for (struct session *s = sessions; s < sessions + LENGTH(sessions) && s < sessions + LOAD(session_count); s++) {
+    struct mmu_faults faults = {};
+    uint32_t object = LOAD(s->object);
+    if (!object) continue;
+    if (!send_control(s->fd, &(struct control){s->client, object, READ_MMU_FAULTS, 0, &faults, sizeof faults, 0})) {
+      STORE(s->object, 0); // Its context has gone.
+      continue;
+    }
+    Key hash = 0;
+    for (uint32_t i = 0; i < faults.count && i < MOST_FAULTS; i++) hash = mix(hash, faults.list[i].page);
+    if (hash == LOAD(s->seen)) continue;
+    STORE(doubt_until, microseconds() + UNTIL_DUMP);
+    STORE(s->seen, hash);
+    // The dump lacks the pages. Those of kernels that run on after it are not its own.
+    struct header *header = shared_header();
+    if (!header || header->fault_count || header->dumped) continue;
+    for (uint32_t i = 0; i < MOST_FAULTS; i++) header->faults[i] = faults.list[i].page;
+    STORE(header->fault_count, faults.count);
+  }
+  STORE(last_look, microseconds());
+}
+
+// A program that ends before its dump does would lose it, and may crash.
+static void finish_dump(void *) {
+  if (!LOAD(dumping)) look_for_faults();
+  while (!LOAD(owned_up) && microseconds() < LOAD(doubt_until)) usleep(RETRY_INTERVAL);
+}
+
+static void forget_sessions(void) { session_count = 0, doubt_until = 0; }
+
+static void add_session(int fd, const struct control *control) {
+  unsigned count = LOAD(session_count), i = 0;
+  while (i < count && i < LENGTH(sessions) && LOAD(sessions[i].object)) i++;
+  if (i == count) i = COUNT(session_count) - 1;
+  if (i >= LENGTH(sessions)) return;
+  sessions[i].client = control->client, sessions[i].fd = fd, sessions[i].seen = 0;
+  STORE(sessions[i].object, control->object);
+  if (shared_header()) shared_header()->guarding = 1;
+  if (count) return;
+  __cxa_atexit(finish_dump, NULL, NULL);
+  if (__register_atfork) __register_atfork(NULL, NULL, forget_sessions, NULL);
+}
+
+static void observe(int fd, const struct control *control) {
+  enum { FATAL_EXCEPTIONS = 1 };
+  if (control->command == SET_EXCEPTION_MASK && control->size == 4 && *(uint32_t *)control->parameters & FATAL_EXCEPTIONS) add_session(fd, control);
+  if (control->command == SET_MMU_DEBUG) STORE(dumping, true);
+  if (!LOAD(dumping)) return;
+  if (control->command == SUSPEND_CONTEXT) look_for_faults(), STORE(suspended, true);
+  if (control->command == RESUME_CONTEXT) STORE(suspended, false);
+  if (control->command == RESUME_CONTEXT && shared_header()) shared_header()->dumped = 1;
+  STORE(doubt_until, microseconds() + (LOAD(suspended) ? UNTIL_DUMP : UNTIL_ERROR));
+}
+
+EXPORTED int ioctl(int fd, unsigned long request, void *argument) {
+  struct control *control = argument;
+  bool is_control = (uint32_t)request == CONTROL;
+  if (is_control && LOAD(suspended) && control->command == READ_MEMORY && read_ahead(fd, control)) return observe(fd, control), 0;
+  int result = real_ioctl(fd, request, argument);
+  if (!is_control || result || control->status || control->command >> 16 != DEBUGGER_CLASS) return result;
+  if (control->command != READ_MEMORY) forget_read_ahead();
+  observe(fd, control);
+  return result;
+}
+
+Status guarded(Wait wait, Word a, Word b, Word c, Key scope) {
+  static _Thread_local struct {
+    Key scope;
+    uint64_t time;
+  } last;
+  if (!wait) return NOT_INITIALIZED;
+  Status status = wait(a, b, c);
+  if (!status && LOAD(session_count)) {
+    uint64_t time = microseconds();
+    // Between two waits for the same stream that end so close together, nothing in it has faulted.
+    bool quick = scope != NO_SCOPE && scope == last.scope && time - last.time < QUICKEST_FAULT;
+    if (!quick && time > LOAD(last_look) + QUICKEST_FAULT) look_for_faults();
+    last.scope = scope, last.time = time;
+    for (; !status && time < LOAD(doubt_until); time = microseconds()) usleep(RETRY_INTERVAL), status = wait(a, b, c);
+  }
+  if (status >= FIRST_KERNEL_ERROR) STORE(owned_up, true);
+  return status;
+}
