@@ -43,7 +43,7 @@ HOOK(Status, cuLibraryUnload, Word library) { return COUNT(unloads), CALL(cuLibr
 static void describe(struct kernel *kernel, Word handle) {
   const char *name = NULL;
   bool is_function = !CALL(cuFuncGetName, &name, handle);
-  kernel->name = (is_function || !CALL(cuKernelGetName, &name, handle)) && name ? hash_text(name) : 0;
+  name_kernel(kernel, is_function || !CALL(cuKernelGetName, &name, handle) ? name : NULL);
   uint32_t count = 0;
   for (size_t offset, size; kernel->name && count < MOST_ARGUMENTS; count++) {
     if (is_function ? CALL(cuFuncGetParamInfo, handle, count, &offset, &size) : CALL(cuKernelGetParamInfo, handle, count, &offset, &size)) break;

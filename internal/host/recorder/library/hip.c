@@ -31,8 +31,7 @@ static struct event *note_launch(enum handle kind, Word handle, struct shape sha
   bool found;
   struct kernel *kernel = kernel_slot(event.subject, &found);
   if (kernel && !found) {
-    const char *name = name_of(kind, handle, stream);
-    kernel->name = name ? hash_text(name) : 0, kernel->argument_count = 0;
+    name_kernel(kernel, name_of(kind, handle, stream)), kernel->argument_count = 0;
     publish(&kernel->slot, event.subject);
   }
   int capturing = 0;

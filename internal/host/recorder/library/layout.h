@@ -87,6 +87,8 @@ struct kernel {
   struct {
     uint16_t offset, size;
   } arguments[MOST_ARGUMENTS];
+  // Empty if it is too long.
+  char symbol[1536];
 };
 
 struct header {

@@ -68,7 +68,7 @@ void note_capture_begun(void);
 void note_capture_ended(const Word *graph);
 void note_allocation(enum source source, Word address, uint64_t size);
 uint64_t note_free(enum source source, Word address);
-Key hash_text(const char *text);
+void name_kernel(struct kernel *kernel, const char *symbol);
 
 // python.c and native.c return the key of the calling thread's stack, or 0.
 

@@ -38,7 +38,8 @@ struct header *shared_header(void) {
   return LOAD(state) == OPEN ? header : NULL;
 }
 
-struct record *shared_record(void) { return shared_header() ? record : NULL; }
+// The driver dumps a process once. What the job does after that must not push out what led to it.
+struct record *shared_record(void) { return shared_header() && !header->dumped ? record : NULL; }
 
 Tick now(void) { return shared_header() ? LOAD(header->now) + 1 : 0; }
 
@@ -47,10 +48,10 @@ uint32_t thread_id(void) {
   return thread;
 }
 
-Key hash_text(const char *text) {
-  Key key = 0;
-  while (*text) key = mix(key, (unsigned char)*text++);
-  return key;
+void name_kernel(struct kernel *kernel, const char *symbol) {
+  kernel->name = 0;
+  for (const char *c = symbol; c && *c; c++) kernel->name = mix(kernel->name, (unsigned char)*c);
+  snprintf(kernel->symbol, sizeof kernel->symbol, "%s", symbol && strlen(symbol) < sizeof kernel->symbol ? symbol : "");
 }
 
 #define BEING_WRITTEN UINT64_MAX
