@@ -47,6 +47,6 @@ func (d *Dump) openCUDA(given []*file) (found bool, err error) {
 	if len(dump.Origin) > 0 && json.Unmarshal(dump.Origin, &d.Origin) != nil {
 		warnings = append(warnings, gpu.path+": the note on its origin is damaged")
 	}
-	d.Snapshot.Warnings = warnings
+	d.Snapshot.Warnings, dump.FaultPages = warnings, d.Origin.FaultPages
 	return true, nil
 }

@@ -28,6 +28,9 @@ Each worker that the job starts is watched too, and gets its own dump, named by
 host, rank and pid. The job keeps its input, output and signals, and watch exits
 with its status. With --pid, Ctrl-C detaches and leaves the job running.
 
+A small library in each process records launches and buffers, so that the verdict
+names your own line and tensor.
+
 On NVIDIA it sets the driver's variables that you have not set. A running job
 must have been started with them.`,
 		Example: `  gpudbg watch -o dumps -- torchrun --nproc-per-node 8 train.py
@@ -74,6 +77,7 @@ must have been started with them.`,
 	flags.DurationVar(&options.HangAfter, "hang-after", 0, "also dump when a queue with work makes no progress for `DURATION`, such as 10m")
 	flags.BoolVar(&options.EndJob, "end-job", false, "at a hang, allow a dump that the job does not survive: on NVIDIA the only one with warps")
 	flags.BoolVar(&wanted.PreciseMemory, "precise-memory", false, "stop right at a bad access, which slows kernels down (gfx90a, gfx942, gfx950, gfx1250)")
+	flags.BoolVar(&options.NoRecord, "no-record", false, "do not record which lines launch kernels, and allocate and free buffers")
 	flags.BoolVar(&noFollow, "no-follow", false, "watch only the process itself, and trace only its main thread")
 	flags.BoolVar(&options.JSON, "json", false, "print each verdict as one line of JSON")
 	dumps.addTo(cmd)

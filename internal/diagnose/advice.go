@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,12 +32,9 @@ func (q *inquiry) nextStep() string {
 	case v.Hang != nil && v.Groups[0].Activity != Stopped:
 		return q.hangStep()
 	case isPyTorch(v.Kernel):
-		step := "To find the Python line, run again with " + remedy.Synchronous + " and read the traceback."
-		if finding.IsMemoryFault(v.Fault) {
-			step += " PyTorch's caching allocator hides overruns within its large blocks; " +
-				remedy.Uncached + " brings the fault nearer to its cause."
-		}
-		return step
+		return q.pyTorchStep(remedy)
+	case v.Launch != nil && v.Line == 0 && v.Origin != nil && finding.IsMemoryFault(v.Fault) && v.Confidence != Guess:
+		return q.memoryStep() // Lines would not help with a library's kernel.
 	case finding.IsMemoryFault(v.Fault) && v.FaultMemory != nil && v.FaultMemory.Kind == PrivateRegion && v.Line != 0:
 		return q.causeStep()
 	case finding.IsMemoryFault(v.Fault) && (!v.FaultPC.Known || v.Confidence == Guess) && !q.options.PreciseMemory && remedy.Precise != "":
@@ -51,6 +49,28 @@ func (q *inquiry) nextStep() string {
 		return q.memoryStep()
 	}
 	return ""
+}
+
+// pyTorchStep is for a kernel that the user did not write.
+func (q *inquiry) pyTorchStep(remedy finding.Advice) string {
+	v := q.verdict
+	var step string
+	switch {
+	case v.Launch != nil && v.Launch.Backward:
+		step = "Check the tensors that the forward pass saved for this operator: one may have been changed since, through .data or by another stream."
+	case v.Launch != nil && v.AssertAt != nil:
+		step = "Check the indices or values that" + cmp.Or(at(" ", v.Launch.Stack), " the launch") + " passes on, against the sizes of its tensors."
+	case v.Launch != nil:
+		step = "Check the sizes, strides and lifetimes of the tensors that" + cmp.Or(at(" ", v.Launch.Stack), " the launch") + " passes on."
+	case q.options.Launches == nil:
+		step = "To get the Python line and the tensors from the first failure, start the job with `gpudbg watch -o DIR -- PROGRAM`."
+	default:
+		step = "To find the Python line, start the job under `gpudbg watch` with its recorder, or run again with " + remedy.Synchronous + "."
+	}
+	if finding.IsMemoryFault(v.Fault) {
+		step += " PyTorch's caching allocator hides overruns within its large blocks; " + remedy.Uncached + " brings the fault nearer to its cause."
+	}
+	return step
 }
 
 func (q *inquiry) hangStep() string {
@@ -133,10 +153,4 @@ func (q *inquiry) causeStep() string {
 
 func reservedStep(name string) string {
 	return "Check that " + name + " is not freed before this kernel has finished. If it is from hipMemMap or an expandable segment, check the index against its size."
-}
-
-// isPyTorch recognises the kernels of PyTorch and of its compiler. It only chooses advice.
-func isPyTorch(kernel Text) bool {
-	return slices.ContainsFunc([]string{"at::native::", "at::cuda::", "c10::", "triton_poi_", "triton_red_", "triton_per_"},
-		func(mark string) bool { return strings.Contains(string(kernel), mark) })
 }

@@ -85,11 +85,11 @@ func (q *inquiry) setKernel(kernel *symbols.Kernel) {
 func (q *inquiry) setDispatch(d *wave.Dispatch) {
 	v := q.verdict
 	v.Dispatch.Packet, v.Dispatch.Grid, v.Dispatch.WorkgroupSize = wave.Known(d.ID), wave.Known(d.Grid), wave.Known(d.WorkgroupSize)
-	v.KernelArgs = q.launchOf(d).arguments
+	q.dispatch, v.KernelArgs = d, q.launchOf(d).arguments
 }
 
 func (q *inquiry) setAgent(agent *wave.Agent) {
-	q.verdict.Arch = Text(agent.Arch)
+	q.agent, q.verdict.Arch = agent, Text(agent.Arch)
 	q.verdict.GPU = &GPU{ID: agent.ID, Name: Text(agent.Name), PCI: Text(agent.PCI)}
 }
 

@@ -22,6 +22,8 @@ type Options struct {
 	FaultPages []FaultPage
 	// PreciseMemory says that the GPU waited for each access before it went on.
 	PreciseMemory bool
+	// Launches is nil unless a watcher made the dump.
+	Launches *wave.LaunchRecord
 
 	// compared are logs that the finished verdict is held against.
 	compared []Log
@@ -43,13 +45,17 @@ type inquiry struct {
 	facts  *finding.Case
 	vendor finding.Vendor
 	reader finding.Reader
+	agent  *wave.Agent
 	// dispatch is the blamed wave's, which may have been inferred.
 	dispatch *wave.Dispatch
 	// lineBefore is the position of the code before a guilty instruction that has no line.
 	lineBefore string
-	// through names the argument of an access whose address is unknown, and dangling says that it leads to no memory.
+	// through names the argument of an access whose address is unknown, traced is its offset, and dangling says that it leads to no memory.
 	through  string
+	traced   wave.Optional[int]
 	dangling bool
+	// orphanFate says what became of a wave of whose fault only the instruction is left.
+	orphanFate string
 	// assertValues is what a failed assertion compared.
 	assertValues string
 	// siteOf has each wave's site, and blamed is the wave that a cause points at.
@@ -106,6 +112,8 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 	default:
 		q.explainNoWaves()
 	}
+	q.placeByPage()
+	q.joinLaunch()
 	q.mapBuffers()
 	q.findBlockedQueues()
 	if v.Wave == nil && v.Fault == wave.NoFault && len(v.BlockedQueues) > 0 {
@@ -114,6 +122,7 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 	if v.Summary = q.headline; v.Summary == "" {
 		v.Summary = q.summary()
 	}
+	v.Summary += q.launchPhrase()
 	v.Signature = q.signature()
 	if v.NextStep = Text(q.step); v.NextStep == "" {
 		v.NextStep = Text(q.nextStep())

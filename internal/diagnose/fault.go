@@ -114,7 +114,7 @@ func (q *inquiry) describeThrough(a *finding.Access) {
 		return
 	}
 	p, _ := q.launchOf(q.dispatch).pointerAt(traced)
-	q.through = "argument `" + p.name + "`"
+	q.traced, q.through = traced, "argument `"+p.name+"`"
 	switch kind := q.atlasFor(q.dispatch.Queue.Agent).region(p.value).Kind; {
 	case kind == NullRegion:
 		q.through += ", which is null"

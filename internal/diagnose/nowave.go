@@ -190,6 +190,15 @@ func orphanQueue(snapshot *wave.Snapshot) *wave.Queue {
 	return nil
 }
 
+func (q *inquiry) orphanSummary() string {
+	v := q.verdict
+	text := fmt.Sprintf("%s in %s at %s, by a %s that %s", faultTitles[v.Fault], q.kernelAndOperator(), q.position(v.Place, v.FaultPC.Value), q.terms.Wave, q.orphanFate)
+	if v.FaultMemory != nil {
+		text += fmt.Sprintf(": it %s %s", cmp.Or(accessVerbs[v.Access], "touched"), v.FaultMemory.Description)
+	}
+	return text + "."
+}
+
 // explainOrphan explains such a fault.
 func (q *inquiry) explainOrphan(queue *wave.Queue) {
 	v, stop := q.verdict, queue.Orphan
@@ -222,5 +231,10 @@ func (q *inquiry) explainOrphan(queue *wave.Queue) {
 			q.setDispatch(launches[0])
 		}
 	}
-	q.headline = fmt.Sprintf("%s in %s at %s, by a %s that %s.", faultTitles[v.Fault], kernelPhrase(v.Kernel), q.position(v.Place, pc), q.terms.Wave, fate)
+	if reader, ok := q.reader.(finding.OrphanReader); ok && q.dispatch != nil && finding.IsMemoryFault(v.Fault) {
+		if instruction, access := reader.AccessAt(q.dispatch, pc); access != nil {
+			v.Instruction, v.Access, q.traced = Text(instruction), access.Kind, q.pointerOf(access)
+		}
+	}
+	q.orphanFate = fate
 }

@@ -29,7 +29,7 @@ func (q *inquiry) setAddressByVariable(addr wave.Address, index *finding.Operand
 // setAddress records the faulting address and what lies there. traced is
 // the offset of the argument that it was provably computed from.
 func (q *inquiry) setAddress(region Region, addr wave.Address, traced wave.Optional[int]) {
-	v, atlas := q.verdict, q.atlasFor(q.verdict.Wave.Queue.Agent)
+	v, atlas := q.verdict, q.atlasFor(q.agent)
 	v.FaultAddress, v.FaultMemory = wave.Known(addr), &region
 	if region.Kind == NullRegion && addr != 0 {
 		region.Description = "null + " + addr.String()

@@ -12,7 +12,7 @@ import (
 
 // OptionsFor returns what a dump's writer recorded beside the snapshot.
 func OptionsFor(origin coredump.Origin) Options {
-	options := Options{PreciseMemory: origin.PreciseMemory}
+	options := Options{PreciseMemory: origin.PreciseMemory, Launches: origin.Launches}
 	for _, page := range origin.FaultPages {
 		options.FaultPages = append(options.FaultPages, FaultPage{Address: page, Source: "the driver or runtime"})
 	}

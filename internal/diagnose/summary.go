@@ -39,6 +39,8 @@ var mathErrors = []struct {
 func (q *inquiry) summary() string {
 	v := q.verdict
 	switch {
+	case q.orphanFate != "":
+		return q.orphanSummary()
 	case v.Wave == nil:
 		return q.summaryWithoutWave()
 	case v.Fault == wave.NoFault && v.Cause != nil:
@@ -61,7 +63,7 @@ func (q *inquiry) summary() string {
 	if !exact {
 		at, pc = "at or before", v.Wave.SourcePC()
 	}
-	text := fmt.Sprintf("%s in %s %s %s", title, kernelPhrase(v.Kernel), at, q.position(v.Place, pc))
+	text := fmt.Sprintf("%s in %s %s %s", title, q.kernelAndOperator(), at, q.position(v.Place, pc))
 	if q.lineBefore != "" {
 		text += ", after " + q.lineBefore
 	}

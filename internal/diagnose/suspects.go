@@ -33,6 +33,21 @@ func (q *inquiry) setReportedPage() {
 	q.note("The address is that of the page that %s reported.", page.Source)
 }
 
+// placeByPage gives a memory fault whose instruction is known, and whose address is not, a page that its own driver reported.
+func (q *inquiry) placeByPage() {
+	v := q.verdict
+	if v.Fault != wave.MemoryViolation || v.FaultAddress.Known || !v.FaultPC.Known || len(q.options.FaultPages) == 0 || q.advice().LogsNamePages || q.agent == nil {
+		return
+	}
+	q.setReportedPage()
+	page := v.FaultAddress.Value
+	region := q.atlasFor(q.agent).faultedRegion(page)
+	if region.Kind == UnknownRegion {
+		region = Region{Kind: UnmappedRegion, Description: "memory that the GPU cannot reach"}
+	}
+	q.setAddress(region, page, q.traced)
+}
+
 // recentDispatches lists those of a queue that can have had a wave a moment ago: the
 // ones in flight, the next in line, and the last to finish.
 func recentDispatches(queue *wave.Queue) (recent []*wave.Dispatch) {

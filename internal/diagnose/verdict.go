@@ -77,6 +77,12 @@ type Verdict struct {
 	// KernelArgs is nil if unknown.
 	KernelArgs []Argument `json:"kernel_args"`
 
+	// Launch is nil without a launch record, as are FaultAllocation, which the
+	// bad address overran or was freed with, and Pending.
+	Launch          *Launch     `json:"launch"`
+	FaultAllocation *Allocation `json:"fault_allocation"`
+	Pending         *Pending    `json:"pending_launches"`
+
 	// Groups sorts all waves by what they are doing; the blamed wave's comes first.
 	Groups []Group `json:"wave_groups"`
 	// Hang is set if no wave faulted, or if the fault only served to force a dump.
@@ -247,6 +253,8 @@ type Argument struct {
 	Size   int `json:"size"`
 	// Memory is what a pointer points into.
 	Memory *Region `json:"memory"`
+	// Allocation is the buffer that it points into, if that was recorded.
+	Allocation *Allocation `json:"allocation"`
 	// Guessed marks bytes that look like a pointer, where no type says that they are one.
 	Guessed bool `json:"guessed"`
 	// Detail says what a descriptor describes, such as a tensor map's shape.

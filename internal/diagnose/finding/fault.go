@@ -35,6 +35,12 @@ type Fault struct {
 	Evidence
 }
 
+// OrphanReader is a [Reader] that can say something of an instruction whose wave has ended.
+type OrphanReader interface {
+	// AccessAt returns nil unless the instruction touches memory. The access has no addresses.
+	AccessAt(d *wave.Dispatch, pc wave.Address) (instruction string, access *Access)
+}
+
 // Identity is a wave's place in its grid.
 type Identity struct {
 	Workgroup wave.Dim3

@@ -81,7 +81,9 @@ func pointee(arg diagnose.Argument, guilty bool) string {
 	if arg.Detail != "" {
 		text = string(arg.Detail)
 	}
-	if arg.Guessed {
+	if arg.Allocation != nil && arg.Detail == "" {
+		text = arg.Allocation.Description
+	} else if arg.Guessed {
 		text += " (guessed pointer)"
 	}
 	if guilty {

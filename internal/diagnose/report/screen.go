@@ -22,6 +22,8 @@ func (s *screen) draw() {
 	v := s.verdict
 	s.headline()
 	s.source()
+	s.launchedBy()
+	s.pending()
 	s.instruction()
 	s.lanes()
 	s.address()

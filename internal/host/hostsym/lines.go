@@ -5,7 +5,6 @@ import (
 	"debug/elf"
 	"slices"
 
-	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 

@@ -28,7 +28,7 @@ const (
 )
 
 const (
-	headerSize = 4096
+	headerSize = 2 * PageSize
 	ways       = 8
 )
 
@@ -92,12 +92,14 @@ type kernel struct {
 }
 
 type header struct {
-	loaded, guarding, _              uint64
-	now                              tick
-	events, graphEvents, pastBuffers uint64
-	unwinds                          uint64
-	faultCount                       uint64
-	faults                           [4]wave.Address
+	loaded, guarding, _                     uint64
+	now                                     tick
+	events, graphEvents, pastBuffers        uint64
+	unwinds                                 uint64
+	faultCount                              uint64
+	faults                                  [4]wave.Address
+	wanted, address, asked, answered, found uint64
+	page                                    [PageSize]byte
 }
 
 // layout is never made. It gives the tables' places and sizes.

@@ -222,7 +222,9 @@ func narrow(calls []call, t target) []call {
 			later++
 		}
 	}
-	if later >= len(calls) || slices.ContainsFunc(calls, func(c call) bool { return c.kind == replayed || c.stream != calls[0].stream || c.device != calls[0].device }) {
+	if later >= len(calls) || slices.ContainsFunc(calls, func(c call) bool {
+		return c.kind == replayed || c.stream != calls[0].stream || c.device != calls[0].device
+	}) {
 		return nil
 	}
 	return calls[len(calls)-1-later:][:1]

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -124,9 +125,10 @@ func (r *Recorder) LostPreload(pid procfs.PID) string {
 
 // Record is one address space's. It takes memory only as it is written.
 type Record struct {
-	file    *os.File
-	link    string
-	records bool
+	file     *os.File
+	link     string
+	unlinked sync.Once
+	records  bool
 	// root is where the process's files are.
 	root string
 }
@@ -155,15 +157,19 @@ func (r *Recorder) Open(pid procfs.PID) (*Record, error) {
 		record.Close()
 		return nil, err
 	}
+	record.setWord(unsafe.Offsetof(aHeader.wanted), 1)
 	return record, nil
 }
 
 // Unlink frees the process's name for the program that it execs. It must come before Close,
 // or the name would lead to whichever file gets the descriptor next.
-func (r *Record) Unlink() { _ = os.Remove(r.link) }
+func (r *Record) Unlink() { r.unlinked.Do(func() { _ = os.Remove(r.link) }) }
 
 // Close frees the record, once the process has too.
-func (r *Record) Close() { _ = r.file.Close() }
+func (r *Record) Close() {
+	r.EndLoan()
+	_ = r.file.Close()
+}
 
 // Guarding reports whether the library holds the process's waits until a fault is reported.
 func (r *Record) Guarding() bool { return r.header().guarding != 0 }

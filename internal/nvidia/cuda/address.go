@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"fmt"
+	"slices"
 
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
@@ -90,6 +91,8 @@ func (w *warp) judgeGlobal(a *finding.Access, address wave.Address) (judgement, 
 		return guilty, "in the null page"
 	case address > highestAddress:
 		return guilty, "beyond any address space"
+	case slices.Contains(w.dump.FaultPages, address&^(finding.PageSize-1)) && m.joined.KindAt(address) != wave.HostMemory:
+		return guilty, "in a page at which the driver reported a fault"
 	case mapped:
 		return innocent, ""
 	}

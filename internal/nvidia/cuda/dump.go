@@ -21,7 +21,9 @@ import (
 
 // Dump is an open CUDA core dump. It reads from its file for as long as it is used.
 type Dump struct {
-	Snapshot *wave.Snapshot
+	// FaultPages are those that the driver reported, which its file does not hold. Set them before a diagnosis.
+	FaultPages []wave.Address
+	Snapshot   *wave.Snapshot
 	// Driver is the driver's version, such as "580.178". It and Time are zero
 	// before driver 565.
 	Driver string

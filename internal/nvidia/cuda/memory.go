@@ -40,6 +40,8 @@ type globalMemory struct {
 	known, host, joined wave.MemoryMap
 	// listsAll is true if known has all that the driver dumps, which is all but its memory pools.
 	listsAll bool
+	// loan is nil unless the GPU itself is at hand.
+	loan *loan
 }
 
 func (d *Dump) readMemory() *globalMemory {
@@ -87,7 +89,11 @@ func (m *globalMemory) ReadAt(p []byte, addr wave.Address) (int, error) {
 		at := addr + wave.Address(done)
 		s := m.sectionAt(at)
 		if s == nil {
-			return done, &wave.MemoryError{Address: at, Err: m.whyMissing(at)}
+			n := copy(p[done:], m.loan.from(at))
+			if done += n; n == 0 {
+				return done, &wave.MemoryError{Address: at, Err: m.whyMissing(at)}
+			}
+			continue
 		}
 		n, err := m.dump.file.readSection(p[done:], s, at)
 		if n == 0 {

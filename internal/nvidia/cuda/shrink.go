@@ -102,6 +102,7 @@ func (d *Dump) Shrink(keep Selection) (*elfwriter.Core, error) {
 	}
 
 	r.addMemory(keep.Memory)
+	r.addBorrowed(keep.Memory)
 	if r.dropped = skipOriginalCubins; len(ranges.Subtract(d.memory.Saved(), keep.Memory)) > 0 {
 		r.dropped |= skipGlobalMemory
 	}

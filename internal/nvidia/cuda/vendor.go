@@ -85,6 +85,19 @@ func (r *reader) Fault(faulted []*wave.Wave) *finding.Fault {
 	return f
 }
 
+// AccessAt implements [finding.OrphanReader]. It reads the code through any other warp of the grid.
+func (r *reader) AccessAt(d *wave.Dispatch, pc wave.Address) (string, *finding.Access) {
+	for _, other := range r.Table.Snapshot().Waves {
+		if w, ok := other.Source.(*warp); ok && w.Dispatch == d {
+			if e := w.executionAt(pc, 0); e != nil {
+				return e.instruction, &e.Access
+			}
+			break
+		}
+	}
+	return "", nil
+}
+
 // firstDangles reports whether a warp at the grid's start shows that the blamed access's pointer leads to no memory.
 func firstDangles(faulted []*wave.Wave, blamed *warp, access *execution) bool {
 	return access.Argument.Known && slices.ContainsFunc(faulted[:min(len(faulted), finding.WavesExamined)], func(other *wave.Wave) bool {

@@ -161,10 +161,15 @@ func (p *process) take() (*source.Moment, error) {
 	if p.taken = true; p.err != nil {
 		return nil, p.err
 	}
+	dump, hasMemory := cuda.DumpOf(p.dump.Snapshot), !p.env.Flags().Has(settings.SkipGlobalMemory) && !p.env.On(settings.Lightweight)
 	if p.dump.Origin = p.origin; p.hostMap != nil {
-		cuda.DumpOf(p.dump.Snapshot).AddHostMap(p.hostMap)
+		dump.AddHostMap(p.hostMap)
 	}
-	return &source.Moment{Dump: p.dump, Held: true}, nil
+	return &source.Moment{Dump: p.dump, Held: true, Borrow: func(faultPages []wave.Address, read func(wave.Address) []byte) {
+		if dump.FaultPages = faultPages; !hasMemory {
+			dump.Borrow(read)
+		}
+	}}, nil
 }
 
 // PassFault has nothing to pass: the driver tells the program once it has written the dump.

@@ -50,20 +50,24 @@ func (w *worker) captureAndEnd(ctx context.Context, ender source.Ender, asked fu
 }
 
 // prepare turns a bug in the analysis into an error: the job must not pay for it with a hang.
-func prepare(moment *source.Moment, options shrink.Options) (plan *shrink.Plan, err error) {
+// w is nil for a process that no listener holds.
+func (w *worker) prepare(moment *source.Moment, options shrink.Options) (plan *shrink.Plan, err error) {
 	defer func() {
 		if bug := recover(); bug != nil {
 			err = fmt.Errorf("a bug in gpudbg: %v", bug)
 		}
 	}()
 	options.Symbols = source.SymbolsFor(procfs.PID(moment.Origin.PID.Value), options.Symbols)
+	if w != nil {
+		w.addLaunches(moment, options.Symbols)
+	}
 	return shrink.PrepareDump(moment.Dump, options)
 }
 
 // dump writes a dump into the listener's folder, and prints the verdict even if the disk is full.
-func (l *listener) dump(moment *source.Moment, event, kind string) {
-	who := describe(moment.Origin)
-	plan, err := prepare(moment, l.options.Dump)
+func (w *worker) dump(moment *source.Moment, event, kind string) {
+	l, who := w.listener, describe(moment.Origin)
+	plan, err := w.prepare(moment, l.options.Dump)
 	if err != nil {
 		l.warn("%s in %s, which cannot be dumped: %v", event, who, err)
 		return

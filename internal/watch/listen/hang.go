@@ -74,7 +74,7 @@ func (w *worker) checkProgress() error {
 	defer release()
 	moment, err := w.capture(l.options.Dump.Level)
 	if err == nil {
-		l.dump(moment, event, "hang")
+		w.dump(moment, event, "hang")
 	}
 	if w.stalls.dumps == maxHangDumps {
 		l.say("no more hangs of process %d will be dumped", w.pid)
@@ -95,9 +95,10 @@ func (w *worker) dumpAndEnd(event string) (done bool) {
 		l.warn("%v", err)
 		return false
 	}
+	defer w.endLoan()
 	release, _ := l.takeSlot(context.Background())
 	defer release()
-	l.dump(moment, event, "hang")
+	w.dump(moment, event, "hang")
 	_ = w.process.Resume() // It has nothing left to run.
 	return true
 }

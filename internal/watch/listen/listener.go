@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,7 @@ import (
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/host/recorder"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/store/shrink"
 	"gpudbg/internal/watch/source"
@@ -42,6 +44,8 @@ type Options struct {
 	HangAfter time.Duration
 	// EndJob allows the dump of a hang that the job does not survive.
 	EndJob bool
+	// NoRecord turns the record of launches and buffers off.
+	NoRecord bool
 	// JSON prints each verdict as one line of JSON.
 	JSON bool
 	// Stdout takes the verdicts, and Stderr all else.
@@ -65,6 +69,12 @@ type listener struct {
 	// printing keeps one verdict's lines together.
 	printing sync.Mutex
 
+	// recorder is nil for a job that we did not launch, and unrecorded says why a process has no record.
+	recorder   *recorder.Recorder
+	unrecorded string
+	// unguarded is set by a fault that its program may never be told of.
+	unguarded atomic.Bool
+
 	// These belong to the tracer's thread.
 	root    procfs.PID
 	workers map[procfs.PID][]*worker
@@ -77,6 +87,7 @@ func newListener(options Options) *listener {
 		options: options, slots: make(chan struct{}, dumpSlots),
 		exited: make(chan unix.WaitStatus, 1), leaving: make(chan struct{}), workers: map[procfs.PID][]*worker{},
 	}
+	l.unrecorded = "the process was not started by `gpudbg watch`"
 	l.ending, l.end = context.WithCancel(context.Background())
 	l.tracer = tracer.New(tracer.Hooks{Started: l.started, Exited: l.ended, Signalled: l.signalled})
 	return l
@@ -84,7 +95,7 @@ func newListener(options Options) *listener {
 
 // launch starts the job. If its GPUs cannot be debugged, it never runs.
 func (l *listener) launch(argv []string) (procfs.PID, error) {
-	env := os.Environ()
+	env := l.startRecorder(os.Environ())
 	for _, driver := range l.options.Drivers {
 		var err error
 		if env, err = driver.Environment(env, func(message string) { l.warn("%s", message) }); err != nil {
@@ -128,19 +139,22 @@ func (l *listener) take(pid procfs.PID) error {
 	if err := l.tracer.Seize(pid, l.options.Scope); err != nil {
 		return err
 	}
-	return l.attach(pid, false)
+	return l.attach(pid, false, nil)
 }
 
 // attach fails only if every driver refuses: an integrated GPU is often another vendor's than the job's.
-func (l *listener) attach(pid procfs.PID, fresh bool) error {
+func (l *listener) attach(pid procfs.PID, fresh bool, record *recorder.Record) error {
 	var errs []error
 	for _, driver := range l.options.Drivers {
 		process, err := driver.Attach(l.tracer, pid, fresh, func(message string) { l.warn("process %d: %s", pid, message) })
 		if errs = append(errs, err); err == nil {
-			w := newWorker(l, pid, process)
+			w := newWorker(l, pid, process, record)
 			l.workers[pid] = append(l.workers[pid], w)
 			l.working.Go(w.run)
 		}
+	}
+	if workers := l.workers[pid]; record != nil {
+		l.working.Go(func() { closeRecord(record, workers) })
 	}
 	if len(l.workers[pid]) > 0 {
 		return nil
@@ -163,7 +177,7 @@ func (l *listener) started(start tracer.Start) {
 	if first {
 		l.root = start.PID
 	}
-	if err := l.attach(start.PID, true); first && err != nil {
+	if err := l.attach(start.PID, true, l.openRecord(start)); first && err != nil {
 		l.refusal = err
 		_ = unix.Kill(int(start.PID), unix.SIGKILL)
 	} else {
@@ -181,6 +195,9 @@ func (l *listener) ended(pid procfs.PID, status unix.WaitStatus) {
 func (l *listener) forget(pid procfs.PID) {
 	for _, w := range l.workers[pid] {
 		w.process.MarkGone()
+		if w.record != nil {
+			w.record.Unlink()
+		}
 	}
 	delete(l.workers, pid)
 }
@@ -229,6 +246,9 @@ func (l *listener) close() {
 	_ = l.tracer.Do(func() error { close(l.leaving); return nil })
 	l.working.Wait()
 	l.tracer.Close()
+	if l.recorder != nil {
+		l.recorder.Close()
+	}
 }
 
 func (l *listener) notWatching(pid procfs.PID, err error) {

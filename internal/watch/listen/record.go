@@ -2,7 +2,6 @@ package listen
 
 import (
 	"gpudbg/internal/debuginfo/symbols"
-	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/recorder"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/watch/source"
@@ -49,7 +48,10 @@ func (w *worker) addLaunches(moment *source.Moment, files symbols.Options) {
 		origin.Launches = &wave.LaunchRecord{Missing: w.listener.unrecorded}
 		return
 	}
-	origin.FaultPages = append(origin.FaultPages, w.record.FaultPages()...)
+	if moment.Borrow != nil {
+		origin.FaultPages = w.record.FaultPages()
+		moment.Borrow(origin.FaultPages, w.record.ReadPage)
+	}
 	snapshot := moment.Snapshot
 	if snapshot == nil {
 		var err error
@@ -57,12 +59,19 @@ func (w *worker) addLaunches(moment *source.Moment, files symbols.Options) {
 			return // Shrinking says why.
 		}
 	}
-	origin.Launches = w.record.Join(symbols.New(snapshot, source.SymbolsFor(procfs.PID(origin.PID.Value), files)), origin.FaultPages)
+	origin.Launches = w.record.Join(symbols.New(snapshot, files), origin.FaultPages)
+}
+
+// endLoan lets a process go on that has waited, since its driver's dump, for us to read its GPU's memory.
+func (w *worker) endLoan() {
+	if w.record != nil {
+		w.record.EndLoan()
+	}
 }
 
 // noteUnguarded remembers a fault that its program may never be told of.
 func (w *worker) noteUnguarded(moment *source.Moment) {
-	if moment.MayHide && (w.record == nil || !w.record.Guarding()) {
+	if moment.Borrow != nil && (w.record == nil || !w.record.Guarding()) {
 		w.listener.unguarded.Store(true)
 	}
 }

@@ -138,17 +138,19 @@ func (w *worker) snapshot(ctx context.Context, options shrink.Options, endJob bo
 		}
 		release = slot
 		if ender, ok := w.process.(source.Ender); ok && endJob {
-			moment, err = w.captureAndEnd(ctx, ender, func() {})
+			if moment, err = w.captureAndEnd(ctx, ender, func() {}); err == nil {
+				defer w.endLoan()
+			}
 		} else {
 			moment, err = w.capture(options.Level)
 		}
 		if err == nil && moment.Held {
-			summary, err = writeSnapshot(ctx, moment, options, out)
+			summary, err = writeSnapshot(ctx, w, moment, options, out)
 		}
 		return err
 	})
 	if err == nil && summary == nil {
-		summary, err = writeSnapshot(ctx, moment, options, out)
+		summary, err = writeSnapshot(ctx, w, moment, options, out)
 	}
 	return summary, explainRefusal(w.listener.options.Drivers, w.pid, err)
 }

@@ -55,10 +55,10 @@ func visit(ctx context.Context, driver source.Driver, pid procfs.PID, options sh
 		moment, err = process.Capture(options.Level)
 	}
 	if err == nil && moment.Held {
-		summary, err = writeSnapshot(ctx, moment, options, out)
+		summary, err = writeSnapshot(ctx, nil, moment, options, out)
 	}
 	if err = errors.Join(err, process.Detach()); err == nil && summary == nil {
-		summary, err = writeSnapshot(ctx, moment, options, out)
+		summary, err = writeSnapshot(ctx, nil, moment, options, out)
 	}
 	if err != nil {
 		return nil, err
@@ -67,8 +67,8 @@ func visit(ctx context.Context, driver source.Driver, pid procfs.PID, options sh
 	return summary, nil
 }
 
-func writeSnapshot(ctx context.Context, moment *source.Moment, options shrink.Options, out io.Writer) (*Summary, error) {
-	plan, err := prepare(moment, options)
+func writeSnapshot(ctx context.Context, w *worker, moment *source.Moment, options shrink.Options, out io.Writer) (*Summary, error) {
+	plan, err := w.prepare(moment, options)
 	if err == nil {
 		err = plan.Write(cancellable{ctx, out}, nil)
 	}

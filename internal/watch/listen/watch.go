@@ -1,6 +1,7 @@
 package listen
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -21,7 +22,15 @@ func Launch(argv []string, options Options) (unix.WaitStatus, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer stop()
+	status, err := l.runJob(argv, signals)
+	stop()
+	if err == nil && status == 0 && l.unguarded.Load() {
+		return 0, errors.New("the job ended well although its GPU faulted: without the recorder's library, NVIDIA's driver may not have told it")
+	}
+	return status, err
+}
+
+func (l *listener) runJob(argv []string, signals <-chan os.Signal) (unix.WaitStatus, error) {
 	root, err := l.launch(argv)
 	if err != nil {
 		return 0, err

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/host/recorder"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/watch/source"
 )
@@ -19,6 +20,8 @@ type worker struct {
 	listener *listener
 	pid      procfs.PID
 	process  source.Process
+	// record may be nil.
+	record *recorder.Record
 	// calls come from snapshots and samples.
 	calls  chan func()
 	done   chan struct{}
@@ -28,8 +31,8 @@ type worker struct {
 	faulted bool
 }
 
-func newWorker(l *listener, pid procfs.PID, process source.Process) *worker {
-	return &worker{listener: l, pid: pid, process: process, calls: make(chan func()), done: make(chan struct{})}
+func newWorker(l *listener, pid procfs.PID, process source.Process, record *recorder.Record) *worker {
+	return &worker{listener: l, pid: pid, process: process, record: record, calls: make(chan func()), done: make(chan struct{})}
 }
 
 func (w *worker) run() {
@@ -91,13 +94,15 @@ func (w *worker) handleEvents() error {
 	l := w.listener
 	w.shield.raise()
 	defer w.shield.lower(l.tracer)
+	defer w.endLoan()
 	moment, event, err := w.process.AwaitFault()
 	if unlessNoGPU(err) != nil && !errors.Is(err, procfs.ErrGone) {
 		l.warn("cannot dump process %d: %v", w.pid, err)
 	} else if err == nil && !w.faulted && l.options.Dir != "" {
 		w.faulted = true
 		release, _ := l.takeSlot(context.Background())
-		l.dump(moment, event, "")
+		w.noteUnguarded(moment)
+		w.dump(moment, event, "")
 		defer release()
 	}
 	return w.process.PassFault()

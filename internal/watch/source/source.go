@@ -13,6 +13,7 @@ import (
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/store/shrink"
+	"gpudbg/wave"
 )
 
 // ErrNoGPU means that a process has not started to use a driver's GPUs, or has stopped.
@@ -94,6 +95,9 @@ type Moment struct {
 	*coredump.Dump
 	// Held says that it can be read only until the process is let go on.
 	Held bool
+	// Borrow is set for a dump that the driver made inside the process, after which it may tell the program that all went
+	// well. The recorder's library prevents that, and has for the dump the pages that faulted and a way to read any other.
+	Borrow func(faultPages []wave.Address, read func(page wave.Address) []byte)
 }
 
 // QueueSerial tells apart the queues that have had the same id.

@@ -23,8 +23,20 @@ struct control {
   uint32_t size, status;
 };
 
-// It reports whether the driver did as it was told.
+struct read {
+  uint32_t memory, length;
+  uint64_t offset;
+  char *buffer;
+};
+
+// guard.c. These two report whether the driver did as it was told.
 bool send_control(int fd, struct control *control);
+bool read_memory(uint32_t client, struct read *read);
+uint64_t microseconds(void);
+
+// lend.c
+void track_mappings(unsigned long request, const void *argument);
+void lend_memory(void);
 
 // readahead.c
 bool read_ahead(int fd, struct control *control);

@@ -45,7 +45,13 @@ static int real_ioctl(int fd, unsigned long request, void *argument) {
 
 bool send_control(int fd, struct control *control) { return !real_ioctl(fd, CONTROL, control) && !control->status; }
 
-static uint64_t microseconds(void) {
+bool read_memory(uint32_t client, struct read *read) {
+  for (struct session *s = sessions; s < sessions + LENGTH(sessions); s++)
+    if (s->object && s->client == client && send_control(s->fd, &(struct control){client, s->object, READ_MEMORY, 0, read, sizeof *read, 0})) return true;
+  return false;
+}
+
+uint64_t microseconds(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   return time.seconds * 1000000 + time.nanoseconds / 1000;
@@ -102,7 +108,6 @@ static void observe(int fd, const struct control *control) {
   if (!LOAD(dumping)) return;
   if (control->command == SUSPEND_CONTEXT) look_for_faults(), STORE(suspended, true);
   if (control->command == RESUME_CONTEXT) STORE(suspended, false);
-  if (control->command == RESUME_CONTEXT && shared_header()) shared_header()->dumped = 1;
   STORE(doubt_until, microseconds() + (LOAD(suspended) ? UNTIL_DUMP : UNTIL_ERROR));
 }
 
@@ -110,7 +115,9 @@ EXPORTED int ioctl(int fd, unsigned long request, void *argument) {
   struct control *control = argument;
   bool is_control = (uint32_t)request == CONTROL;
   if (is_control && LOAD(suspended) && control->command == READ_MEMORY && read_ahead(fd, control)) return observe(fd, control), 0;
+  if (is_control && LOAD(suspended) && control->command == RESUME_CONTEXT) lend_memory();
   int result = real_ioctl(fd, request, argument);
+  if (!result) track_mappings(request, argument);
   if (!is_control || result || control->status || control->command >> 16 != DEBUGGER_CLASS) return result;
   if (control->command != READ_MEMORY) forget_read_ahead();
   observe(fd, control);

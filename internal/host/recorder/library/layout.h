@@ -12,7 +12,8 @@ typedef uint64_t Key;
 typedef uint64_t Tick;
 
 enum {
-  HEADER_SIZE = 4096,
+  PAGE_SIZE = 4096,
+  HEADER_SIZE = 2 * PAGE_SIZE,
   EVENTS = 1 << 16,
   BUFFERS = 1 << 17,
   PAST_BUFFERS = 1 << 15,
@@ -100,6 +101,11 @@ struct header {
   uint64_t unwinds;
   // The pages at which the GPU faulted.
   uint64_t fault_count, faults[MOST_FAULTS];
+  // While wanted is set, the watcher may count asked up for the page of the GPU's memory at address.
+  struct {
+    uint64_t wanted, address, asked, answered, found;
+    char page[PAGE_SIZE];
+  } loan;
 };
 
 struct record {

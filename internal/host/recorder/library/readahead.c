@@ -5,13 +5,7 @@
 // while the context is suspended, so the small reads are answered from a large one.
 #include "control.h"
 
-struct read {
-  uint32_t memory, length;
-  uint64_t offset;
-  char *buffer;
-};
-
-enum { WINDOW = 32 << 10, PAGE = 4 << 10 };
+enum { WINDOW = 32 << 10 };
 
 static char data[WINDOW];
 static bool busy, stale;
@@ -26,7 +20,7 @@ static bool fill(int fd, struct control control, const struct read *wanted) {
   client = control.client;
   if (wanted->memory == window.memory && wanted->offset >= window.offset && wanted->offset - window.offset <= WINDOW - wanted->length) return true;
   if (wanted->memory == too_far.memory && wanted->offset >= too_far.offset) return false;
-  struct read larger = {wanted->memory, WINDOW, wanted->offset & -PAGE, data};
+  struct read larger = {wanted->memory, WINDOW, wanted->offset & -PAGE_SIZE, data};
   control.parameters = &larger, window.memory = 0;
   bool done = send_control(fd, &control);
   *(done ? &window : &too_far) = larger;
@@ -36,7 +30,7 @@ static bool fill(int fd, struct control control, const struct read *wanted) {
 // It reports whether it has answered the read.
 bool read_ahead(int fd, struct control *control) {
   const struct read *wanted = control->parameters;
-  if (control->size != sizeof *wanted || !wanted->memory || wanted->length > PAGE || __atomic_exchange_n(&busy, true, __ATOMIC_ACQUIRE)) return false;
+  if (control->size != sizeof *wanted || !wanted->memory || wanted->length > PAGE_SIZE || __atomic_exchange_n(&busy, true, __ATOMIC_ACQUIRE)) return false;
   bool done = fill(fd, *control, wanted);
   if (done) memcpy(wanted->buffer, data + (wanted->offset - window.offset), wanted->length), control->status = 0;
   STORE(busy, false);

@@ -1,0 +1,122 @@
+package hardware
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"gpudbg/internal/dev/testenv"
+)
+
+func TestJobs(t *testing.T) {
+	workspace(t, *programs)
+	t.Parallel()
+	ours, _ := filepath.Glob(*programs + "/*/expect.json")
+	others, _ := filepath.Glob(*corpus + "/*/expect.json")
+	for _, path := range slices.Concat(others, ours) {
+		t.Run(filepath.Base(filepath.Dir(path)), func(t *testing.T) {
+			t.Parallel()
+			checkJob(t, workspace(t, filepath.Dir(path)))
+		})
+	}
+}
+
+func checkJob(t *testing.T, dir string) {
+	var how struct {
+		Run          []string
+		Ends, Prints string
+	}
+	if err := json.Unmarshal(testenv.ReadFile(t, filepath.Join(dir, "expect.json")), &how); err != nil {
+		t.Fatal(err)
+	}
+	argv := []string{"gpudbg", "watch", "-o", "d"}
+	if how.Ends == "hang" {
+		argv = append(argv, "--hang-after", "3s", "--end-job")
+	}
+	output, _ := start(t, dir, slices.Concat(argv, []string{"--"}, how.Run)...).finish()
+	keepResults(t, dir, output)
+	match(t, output, how.Prints)
+	if strings.Contains(output, "no error") {
+		t.Errorf("the program was told that all went well:\n%s", output)
+	}
+	dumps, _ := filepath.Glob(dir + "/d/*")
+	if len(dumps) != 1 {
+		t.Fatalf("the dumps are %q, after:\n%s", dumps, output)
+	}
+	if info, _ := os.Stat(dumps[0]); info.Size() > 2<<20 {
+		t.Errorf("the dump takes %d bytes", info.Size())
+	}
+	verdict := run(t, dir, "sh", "-c", `gpucore explain "$0" 2>/dev/null`, dumps[0])
+	testenv.Expected(t, dir).Check(t, verdict)
+	if headline, _, _ := strings.Cut(verdict, "\nConfidence"); !strings.Contains(output, headline) {
+		t.Errorf("the dump says\n%s\nbut watch said\n%s", headline, output)
+	}
+	if _, err := exec.LookPath("cuda-gdb"); err == nil {
+		match(t, run(t, dir, "cuda-gdb", "-nx", "-batch", "-ex", "target cudacore "+dumps[0], "-ex", "info cuda devices"), `sm_\d+`)
+	}
+}
+
+func TestFaultIsNotHiddenWithoutTheRecord(t *testing.T) {
+	dir := compile(t, "last_wild")
+	t.Parallel()
+	output, status := start(t, dir, "gpudbg", "watch", "-o", "d", "--no-record", "--", "./app").finish()
+	if match(t, output, "(?s)Memory fault in mark.*--no-record.*status: an illegal"); status != 1 {
+		t.Errorf("it ended with %d", status)
+	}
+}
+
+func TestBusyJobSurvivesSnapshots(t *testing.T) {
+	dir := compile(t, "busy")
+	t.Parallel()
+	j := start(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "10s", "--end-job", "--", "./app", "stop")
+	pid := j.await(`working as (\d+)`)[1]
+	match(t, run(t, dir, "gpudbg", "ps"), pid+` .*\./app stop`)
+	for range 3 {
+		match(t, run(t, dir, "gpudbg", "snapshot", "-f", "-o", "now.core", pid), "the job goes on")
+	}
+	run(t, dir, "touch", "stop")
+	output, status := j.finish()
+	if match(t, output, "the result is right"); status != 0 {
+		t.Errorf("it ended with %d", status)
+	}
+}
+
+func TestHangIsNotEndedUnasked(t *testing.T) {
+	dir := compile(t, "spin")
+	t.Parallel()
+	j := start(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "2s", "--", "./app")
+	pid := j.await(`no progress .* in process (\d+)`)[1]
+	j.await("gpudbg: wrote")
+	last := run(t, dir, "gpudbg", "snapshot", "--end-job", "-o", "last.core", pid)
+	output, _ := j.finish()
+	keepResults(t, dir, output+last)
+	match(t, strings.Join(strings.Fields(output), " "), `await_flag at spin\.cu:10`)
+	match(t, last, "await_flag.*holds 41")
+}
+
+func TestProfilerBesideTheRecorder(t *testing.T) {
+	dir := workspace(t, filepath.Join(*programs, "profiled"))
+	t.Parallel()
+	output, status := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "python3", "profiled.py").finish()
+	keepResults(t, dir, output)
+	if match(t, output, "(?s)kernels seen: 20.*CUDA error"); status != 1 {
+		t.Errorf("it ended with %d", status)
+	}
+}
+
+func TestLevelFullKeepsBuffers(t *testing.T) {
+	dir := compile(t, "counted")
+	t.Parallel()
+	output, _ := start(t, dir, "gpudbg", "watch", "-o", "d", "--level", "full", "--", "./app").finish()
+	match(t, output, `(?s)counted.cu:15.*wrote \S+ \(\d+\.\d MiB\)`)
+}
+
+func TestSelftest(t *testing.T) {
+	dir := compile(t, "busy")
+	t.Parallel()
+	match(t, run(t, dir, "gpudbg", "selftest", "--", "./app", "stop"), "All checks passed")
+}
