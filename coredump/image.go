@@ -47,6 +47,8 @@ type Origin struct {
 	PreciseMemory bool `json:"precise_memory,omitempty"`
 	// ByRuntime is true if the runtime wrote the dump, which it does only for a fault.
 	ByRuntime bool `json:"by_runtime,omitempty"`
+	// StalledSeconds is how long a watcher had seen no progress, if that is why it made the dump.
+	StalledSeconds float64 `json:"stalled_seconds,omitempty"`
 	// Launches says which of the host's lines launched the kernels, if a watcher made the dump.
 	Launches *wave.LaunchRecord `json:"launches,omitempty"`
 	// Tool is the program and version that wrote the file.

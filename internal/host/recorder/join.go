@@ -25,12 +25,6 @@ var libraryName = regexp.MustCompile(`/recorder-[0-9a-f]+\.so$`)
 
 func isOurs(path string) bool { return libraryName.MatchString(path) }
 
-// FaultPages returns the pages at which NVIDIA's driver said that the GPU faulted.
-func (r *Record) FaultPages() []wave.Address {
-	h := r.header()
-	return h.faults[:min(h.faultCount, uint64(len(h.faults)))]
-}
-
 // Join returns what the record knows of a snapshot's kernels, and of the pages at which they faulted.
 func (r *Record) Join(table *symbols.Table, pages []wave.Address) *wave.LaunchRecord {
 	switch {

@@ -32,6 +32,14 @@ const (
 	ways       = 8
 )
 
+type stage uint64
+
+const (
+	dumping stage = iota + 1
+	_
+	failed
+)
+
 type shape struct{ grid, block wave.Dim3 }
 
 type event struct {
@@ -92,7 +100,9 @@ type kernel struct {
 }
 
 type header struct {
-	loaded, guarding, _                     uint64
+	guarding, profiled                      uint64
+	stage                                   stage
+	error, blocked, unready                 uint64
 	now                                     tick
 	events, graphEvents, pastBuffers        uint64
 	unwinds                                 uint64

@@ -167,6 +167,9 @@ func (j *joiner) callsOf(t target) (calls []call, doubt string) {
 		doubt = "The kernel's name is not known on both sides, so the launch was found by its shape."
 	}
 	several := len(j.distinct(calls)) > 1
+	if i := slices.IndexFunc(calls, func(c call) bool { return t.dispatch != nil && c.gridID != 0 && c.gridID == t.dispatch.ID }); i >= 0 {
+		return calls[i : i+1], ""
+	}
 	if narrowed := narrow(calls, t); len(narrowed) > 0 {
 		if calls = narrowed; several {
 			doubt = "The same launch was also made from elsewhere, and this one was told from it by counting."
@@ -200,17 +203,14 @@ func (j *joiner) candidates(t target, want likeness) (calls []call) {
 	return calls
 }
 
-// narrow tells equal launches apart by their number, or by how many follow in the queue. It returns nil if it cannot.
+// narrow tells equal launches apart by the numbers of the others, or by how many follow in the queue. It returns nil if it cannot.
 func narrow(calls []call, t target) []call {
 	d := t.dispatch
 	if d == nil || len(calls) == 0 {
 		return nil
 	}
 	if d.Packet == 0 {
-		if i := slices.IndexFunc(calls, func(c call) bool { return c.gridID != 0 && c.gridID == d.ID }); i >= 0 {
-			return calls[i : i+1]
-		}
-		// The first of its kind has no number, and neither has a replay.
+		// A process's first launch has no number, and neither has a replay or a launch that has not returned.
 		if unnumbered := slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return c.gridID != 0 }); len(unnumbered) < len(calls) {
 			return unnumbered
 		}

@@ -129,6 +129,7 @@ type Record struct {
 	link     string
 	unlinked sync.Once
 	records  bool
+	unready  uint64
 	// root is where the process's files are.
 	root string
 }
@@ -170,6 +171,3 @@ func (r *Record) Close() {
 	r.EndLoan()
 	_ = r.file.Close()
 }
-
-// Guarding reports whether the library holds the process's waits until a fault is reported.
-func (r *Record) Guarding() bool { return r.header().guarding != 0 }

@@ -67,6 +67,11 @@ func (p *process) request() error {
 	if !p.env.On(settings.OnRequest) {
 		return errors.New("NVIDIA's driver gives them only for a job that was started under `gpudbg watch`, or with " + settings.OnRequest + "=1")
 	}
+	if inside := p.insider(); inside != nil {
+		if _, profiled := inside.Failure(); profiled {
+			return errors.New("NVIDIA's driver makes no dumps once a profiler such as torch.profiler has run")
+		}
+	}
 	if why := p.whyUnreachable(); why != "" {
 		return errors.New(why)
 	}
@@ -104,17 +109,21 @@ func (p *process) Capture(shrink.Level) (*source.Moment, error) {
 	if !hasContext(memory) {
 		return nil, source.ErrNoGPU
 	}
-	dump, err := cuda.WithoutWarps(agentsOf(p.pid))
-	if err != nil {
-		return nil, err
-	}
-	dump.AddHostMap(memory)
 	cure := "add --end-job to take them"
 	if !p.env.On(settings.OnRequest) {
 		cure = "to take them, start the job under `gpudbg watch` and add --end-job"
 	}
-	dump.Snapshot.Warnings = append(dump.Snapshot.Warnings, "the job goes on, but this dump has no warps, as NVIDIA's driver gives them only by ending the job: "+cure)
-	return &source.Moment{Dump: &coredump.Dump{Snapshot: dump.Snapshot, Origin: source.OriginOf(p.pid)}}, nil
+	return p.withoutWarps(source.OriginOf(p.pid), "the job goes on, but this dump has no warps, as NVIDIA's driver gives them only by ending the job: "+cure)
+}
+
+func (p *process) withoutWarps(origin coredump.Origin, why string) (*source.Moment, error) {
+	dump, err := cuda.WithoutWarps(agentsOf(p.pid))
+	if err != nil {
+		return nil, err
+	}
+	origin.Time = time.Now().Truncate(time.Second)
+	dump.Snapshot.Warnings = append(dump.Snapshot.Warnings, why)
+	return &source.Moment{Dump: &coredump.Dump{Snapshot: dump.Snapshot, Origin: origin}}, nil
 }
 
 // agentsOf returns the GPUs that a process uses. In a container the driver may not say, and then it is all.

@@ -33,6 +33,8 @@ type driver struct {
 	// claimed has the user's own dump files that a process has been blamed for.
 	claimed sync.Map
 	load    load
+	// informed has the processes that may have the recorder's library, until they are closed.
+	informed sync.Map
 }
 
 // Open returns the driver.
@@ -78,6 +80,16 @@ func (d *driver) Users() (users []procfs.PID) {
 		}
 	}
 	return users
+}
+
+// anyGuarded reports whether the library is at work in any process of the job.
+func (d *driver) anyGuarded() bool {
+	for p := range d.informed.Range {
+		if p.(*process).insider().Guarding() {
+			return true
+		}
+	}
+	return false
 }
 
 func (d *driver) Close() {

@@ -115,8 +115,14 @@ func (p *process) pause() (gone bool) {
 	}
 }
 
-// claim decides whose a dump is, where all processes use one name: its writer's, or else that of the first to end after it.
+// claim decides whose a dump is, where all processes use one name: its writer's. If the
+// library in them does not say which that was, it is that of the first to end after it.
 func (p *process) claim(path string, id fileID, likely bool) bool {
+	if inside := p.insider(); inside != nil && inside.Guarding() {
+		likely = inside.Dumped()
+	} else if p.driver.anyGuarded() {
+		likely = false
+	}
 	if !likely && !p.pid.HasOpen(path) && !p.requested.Load() {
 		return false
 	}

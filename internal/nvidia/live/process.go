@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -43,10 +44,15 @@ type process struct {
 	release        func() error
 	err            error
 
+	// inside is nil unless we launched the job.
+	inside atomic.Pointer[source.Insider]
+
 	// taken says that the dump has been handed on.
 	taken bool
 	// commands is a hash of its command buffers at the last look.
 	commands uint64
+	// working says that a kernel has been seen running since they last changed.
+	working bool
 }
 
 func (d *driver) newProcess(pid procfs.PID, warn source.Warn) (*process, error) {
@@ -75,6 +81,18 @@ func (d *driver) newProcess(pid procfs.PID, warn source.Warn) (*process, error) 
 		await()
 	}()
 	return p, nil
+}
+
+func (p *process) Inform(inside source.Insider) {
+	p.inside.Store(&inside)
+	p.driver.informed.Store(p, true)
+}
+
+func (p *process) insider() source.Insider {
+	if inside := p.inside.Load(); inside != nil {
+		return *inside
+	}
+	return nil
 }
 
 func (p *process) hint() {
@@ -123,13 +141,18 @@ func (p *process) Poll() (faulted bool, err error) {
 		case <-p.settled:
 		}
 	}
-	if faulted = closed(p.begun) && !p.taken; gone && !faulted {
+	if faulted = (closed(p.begun) || gone && p.failure() != "") && !p.taken; gone && !faulted {
 		return false, procfs.ErrGone
 	}
 	return faulted, nil
 }
 
 func (p *process) AwaitFault() (*source.Moment, string, error) {
+	if !closed(p.begun) {
+		p.taken = true
+		moment, err := p.withoutWarps(p.origin, p.failure())
+		return moment, "GPU fault", err
+	}
 	moment, err := p.take()
 	if err != nil {
 		return nil, "", fmt.Errorf("its GPU faulted, but %w", err)
@@ -139,6 +162,23 @@ func (p *process) AwaitFault() (*source.Moment, string, error) {
 		event = fmt.Sprintf("GPU fault (%s)", strings.ReplaceAll(string(fault), "_", " "))
 	}
 	return moment, event, nil
+}
+
+// failure says why a fault that the program was told of has no dump. It is empty if there was none.
+func (p *process) failure() string {
+	inside := p.insider()
+	if inside == nil {
+		return ""
+	}
+	switch code, profiled := inside.Failure(); {
+	case code == 0:
+		return ""
+	case profiled:
+		return fmt.Sprintf("the job got CUDA error %d, but NVIDIA's driver makes no dumps once a profiler such as torch.profiler has run: "+
+			"run without it to learn the kernel and the line", code)
+	default:
+		return fmt.Sprintf("the job got CUDA error %d, but NVIDIA's driver gave no dump: %s", code, cmp.Or(whyNoDump(p.env), "its own messages may say why"))
+	}
 }
 
 func faultOf(snapshot *wave.Snapshot) wave.Fault {
@@ -165,11 +205,14 @@ func (p *process) take() (*source.Moment, error) {
 	if p.dump.Origin = p.origin; p.hostMap != nil {
 		dump.AddHostMap(p.hostMap)
 	}
-	return &source.Moment{Dump: p.dump, Held: true, Borrow: func(faultPages []wave.Address, read func(wave.Address) []byte) {
-		if dump.FaultPages = faultPages; !hasMemory {
-			dump.Borrow(read)
+	inside := p.insider()
+	if inside != nil {
+		dump.FaultPages = inside.FaultPages()
+		if p.dump.Origin.FaultPages = dump.FaultPages; !hasMemory {
+			dump.Borrow(inside.ReadPage)
 		}
-	}}, nil
+	}
+	return &source.Moment{Dump: p.dump, Held: true, MayHide: inside == nil || !inside.Guarding()}, nil
 }
 
 // PassFault has nothing to pass: the driver tells the program once it has written the dump.
@@ -178,8 +221,11 @@ func (p *process) PassFault() error {
 	return p.Resume()
 }
 
-// Resume frees the driver's dump.
+// Resume frees the driver's dump, and lets the driver go on.
 func (p *process) Resume() error {
+	if inside := p.insider(); p.taken && inside != nil {
+		inside.EndLoan()
+	}
 	if p.taken && p.release != nil {
 		_ = p.release() // It was only read.
 		p.dump, p.release = nil, nil
@@ -192,6 +238,7 @@ func (p *process) Detach() error { return nil }
 func (p *process) Close() {
 	p.MarkGone()
 	<-p.settled
+	p.driver.informed.Delete(p)
 	p.taken = true
 	_ = p.Resume()
 }

@@ -21,7 +21,13 @@ var seed = maphash.MakeSeed()
 // it shares with the GPU holds the commands and the counters of those done, so it changes while the process gets on.
 func (p *process) Progress() ([]source.Progress, error) {
 	before := p.commands
-	if p.commands = hashCommands(p.pid); p.commands == 0 || p.commands != before || !p.driver.load.busy(p.pid) {
+	if p.commands = hashCommands(p.pid); p.commands == 0 || p.commands != before {
+		p.working = false
+		return nil, nil
+	}
+	// nvidia-smi misses kernels on a shared GPU, and knows none in a container. But one that ends changes the commands.
+	inside := p.insider()
+	if p.working = p.working || inside != nil && inside.AwaitsGPU() || p.driver.load.busy(p.pid); !p.working {
 		return nil, nil
 	}
 	return []source.Progress{{Position: p.commands, Place: "its GPU (a kernel runs, and no work starts or ends)"}}, nil

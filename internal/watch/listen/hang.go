@@ -67,6 +67,8 @@ func (w *worker) checkProgress() error {
 	}
 	w.stalls.dumps++
 	event := fmt.Sprintf("no progress for %v on %s", l.options.HangAfter, hung.Place)
+	w.stalledFor = l.options.HangAfter
+	defer func() { w.stalledFor = 0 }()
 	if l.options.EndJob && w.dumpAndEnd(event) {
 		return nil
 	}
@@ -95,7 +97,6 @@ func (w *worker) dumpAndEnd(event string) (done bool) {
 		l.warn("%v", err)
 		return false
 	}
-	defer w.endLoan()
 	release, _ := l.takeSlot(context.Background())
 	defer release()
 	w.dump(moment, event, "hang")

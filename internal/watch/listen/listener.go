@@ -206,7 +206,7 @@ func (l *listener) signalled(thread tracer.Thread, signal unix.Signal) (hold boo
 	if thread.Process == l.root && relayed(signal) && l.tracer.Sender(thread.ID) != procfs.Self() {
 		l.relay.sawDirect(signal)
 	}
-	return slices.ContainsFunc(l.workers[thread.Process], func(w *worker) bool { return w.shield.holds(thread, signal) })
+	return slices.ContainsFunc(l.workers[thread.Process], func(w *worker) bool { return w.holds(thread, signal) })
 }
 
 // workerOf returns the worker that holds the GPUs of a process. The listener's own

@@ -35,7 +35,7 @@ func (l *listener) openRecord(start tracer.Start) *recorder.Record {
 
 func closeRecord(record *recorder.Record, workers []*worker) {
 	for _, w := range workers {
-		<-w.done
+		<-w.closed
 	}
 	record.Unlink()
 	record.Close()
@@ -48,10 +48,6 @@ func (w *worker) addLaunches(moment *source.Moment, files symbols.Options) {
 		origin.Launches = &wave.LaunchRecord{Missing: w.listener.unrecorded}
 		return
 	}
-	if moment.Borrow != nil {
-		origin.FaultPages = w.record.FaultPages()
-		moment.Borrow(origin.FaultPages, w.record.ReadPage)
-	}
 	snapshot := moment.Snapshot
 	if snapshot == nil {
 		var err error
@@ -60,18 +56,4 @@ func (w *worker) addLaunches(moment *source.Moment, files symbols.Options) {
 		}
 	}
 	origin.Launches = w.record.Join(symbols.New(snapshot, files), origin.FaultPages)
-}
-
-// endLoan lets a process go on that has waited, since its driver's dump, for us to read its GPU's memory.
-func (w *worker) endLoan() {
-	if w.record != nil {
-		w.record.EndLoan()
-	}
-}
-
-// noteUnguarded remembers a fault that its program may never be told of.
-func (w *worker) noteUnguarded(moment *source.Moment) {
-	if moment.Borrow != nil && (w.record == nil || !w.record.Guarding()) {
-		w.listener.unguarded.Store(true)
-	}
 }

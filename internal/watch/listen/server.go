@@ -87,15 +87,15 @@ func (l *listener) serveRequest(ctx context.Context, conn net.Conn) (result repl
 	}
 	// The caller shuts its end to say that it has had enough.
 	_ = conn.SetReadDeadline(time.Time{})
-	if asked.Snapshot != nil && asked.Snapshot.EndJob {
-		ctx = context.WithoutCancel(ctx) // This very dump ends the job, and with it the listener.
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
 		_, _ = io.Copy(io.Discard, conn)
 		cancel()
 	}()
+	if asked.Snapshot != nil && asked.Snapshot.EndJob {
+		ctx = context.WithoutCancel(ctx) // This very dump ends the job, and with it the listener.
+	}
 
 	files := l.options.Dump.Symbols
 	files.SearchPath = slices.Concat(asked.SearchPath, files.SearchPath)
@@ -138,9 +138,7 @@ func (w *worker) snapshot(ctx context.Context, options shrink.Options, endJob bo
 		}
 		release = slot
 		if ender, ok := w.process.(source.Ender); ok && endJob {
-			if moment, err = w.captureAndEnd(ctx, ender, func() {}); err == nil {
-				defer w.endLoan()
-			}
+			moment, err = w.captureAndEnd(ctx, ender, func() {})
 		} else {
 			moment, err = w.capture(options.Level)
 		}

@@ -23,19 +23,26 @@ type worker struct {
 	// record may be nil.
 	record *recorder.Record
 	// calls come from snapshots and samples.
-	calls  chan func()
-	done   chan struct{}
-	shield shield
-	stalls stallWatch
+	calls chan func()
+	// done is closed when it takes no more calls, and closed when it has let go of the process.
+	done, closed chan struct{}
+	shield       shield
+	stalls       stallWatch
+	// stalledFor is set while a hang is dumped.
+	stalledFor time.Duration
 	// faulted is set by the first fault, which alone is dumped: the others follow from it.
 	faulted bool
 }
 
 func newWorker(l *listener, pid procfs.PID, process source.Process, record *recorder.Record) *worker {
-	return &worker{listener: l, pid: pid, process: process, record: record, calls: make(chan func()), done: make(chan struct{})}
+	if informed, ok := process.(source.Informed); ok && record != nil {
+		informed.Inform(record)
+	}
+	return &worker{listener: l, pid: pid, process: process, record: record, calls: make(chan func()), done: make(chan struct{}), closed: make(chan struct{})}
 }
 
 func (w *worker) run() {
+	defer close(w.closed)
 	defer w.process.Close()
 	defer close(w.done)
 	w.listener.notWatching(w.pid, w.serve())
@@ -94,14 +101,15 @@ func (w *worker) handleEvents() error {
 	l := w.listener
 	w.shield.raise()
 	defer w.shield.lower(l.tracer)
-	defer w.endLoan()
 	moment, event, err := w.process.AwaitFault()
 	if unlessNoGPU(err) != nil && !errors.Is(err, procfs.ErrGone) {
 		l.warn("cannot dump process %d: %v", w.pid, err)
 	} else if err == nil && !w.faulted && l.options.Dir != "" {
 		w.faulted = true
 		release, _ := l.takeSlot(context.Background())
-		w.noteUnguarded(moment)
+		if moment.MayHide {
+			l.unguarded.Store(true)
+		}
 		w.dump(moment, event, "")
 		defer release()
 	}
@@ -116,6 +124,24 @@ func unlessNoGPU(err error) error {
 	return err
 }
 
+// longestCollection is how long a signal waits for the first byte of a dump that the driver has begun.
+const longestCollection = 25 * time.Second
+
+// holds reports whether a signal is put off until a dump is written.
+func (w *worker) holds(thread tracer.Thread, signal unix.Signal) bool {
+	if w.shield.holds(thread, signal) {
+		return true
+	}
+	if w.record == nil || !endsProcess(signal) || !w.record.Dumping() {
+		return false
+	}
+	w.shield.raise()
+	time.AfterFunc(longestCollection, func() { w.shield.lower(w.listener.tracer) })
+	return w.shield.holds(thread, signal)
+}
+
+func endsProcess(signal unix.Signal) bool { return signal == unix.SIGTERM || signal == unix.SIGABRT }
+
 // shield puts off the signals with which a launcher or a watchdog ends a process, while its
 // fault is being dumped. When one rank dies, the others that faulted with it get those at once.
 type shield struct {
@@ -127,13 +153,15 @@ type shield struct {
 func (s *shield) raise() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.raised, s.held = true, map[tracer.Thread]unix.Signal{}
+	if !s.raised {
+		s.raised, s.held = true, map[tracer.Thread]unix.Signal{}
+	}
 }
 
 func (s *shield) holds(thread tracer.Thread, signal unix.Signal) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.raised || signal != unix.SIGTERM && signal != unix.SIGABRT {
+	if !s.raised || !endsProcess(signal) {
 		return false
 	}
 	s.held[thread] = signal

@@ -83,6 +83,20 @@ type Ender interface {
 	CaptureAndEnd(ctx context.Context, asked func()) (*Moment, error)
 }
 
+// Insider is the recorder's library, which sees what NVIDIA's driver does inside a process.
+type Insider interface {
+	Guarding() bool
+	Dumped() bool
+	Failure() (code int, profiled bool)
+	AwaitsGPU() bool
+	FaultPages() []wave.Address
+	ReadPage(page wave.Address) []byte
+	EndLoan()
+}
+
+// Informed is a Process that has a use for an Insider. It is told of one before the process runs.
+type Informed interface{ Inform(Insider) }
+
 // Sampler is a Process whose waves can be looked at again and again.
 type Sampler interface {
 	// Sample takes the options and gives the profile as JSON, in which they travel to and
@@ -95,9 +109,8 @@ type Moment struct {
 	*coredump.Dump
 	// Held says that it can be read only until the process is let go on.
 	Held bool
-	// Borrow is set for a dump that the driver made inside the process, after which it may tell the program that all went
-	// well. The recorder's library prevents that, and has for the dump the pages that faulted and a way to read any other.
-	Borrow func(faultPages []wave.Address, read func(page wave.Address) []byte)
+	// MayHide says that the driver may tell the program that all went well, as nothing in the process guards against it.
+	MayHide bool
 }
 
 // QueueSerial tells apart the queues that have had the same id.

@@ -39,6 +39,14 @@ static uint64_t unloads;
 HOOK(Status, cuModuleUnload, Word module) { return COUNT(unloads), CALL(cuModuleUnload, module); }
 HOOK(Status, cuLibraryUnload, Word library) { return COUNT(unloads), CALL(cuLibraryUnload, library); }
 
+#define MAY_END_CONTEXT(name) \
+  HOOK(Status, name, Word which) { return doubt_context(), CALL(name, which); }
+MAY_END_CONTEXT(cuCtxDestroy_v2)
+MAY_END_CONTEXT(cuDevicePrimaryCtxRelease)
+MAY_END_CONTEXT(cuDevicePrimaryCtxRelease_v2)
+MAY_END_CONTEXT(cuDevicePrimaryCtxReset)
+MAY_END_CONTEXT(cuDevicePrimaryCtxReset_v2)
+
 // A launch takes either kind of handle. Drivers before 12.4 lack some of these functions.
 static void describe(struct kernel *kernel, Word handle) {
   const char *name = NULL;
@@ -72,7 +80,7 @@ static Key hash_arguments(const struct kernel *kernel, const char *const *each, 
   return sum;
 }
 
-static struct event *note_launch(Word handle, struct shape shape, Word stream, const void *each, const void *options) {
+static struct event *note_launch(Word handle, struct shape shape, Word stream, const void *each, const void *options, struct event **counted) {
   if (!handle || !shared_record()) return NULL;
   struct event event = on_stream(LAUNCH, stream);
   event.shape = shape, event.subject = mix(handle, LOAD(unloads) << 48);
@@ -90,23 +98,40 @@ static struct event *note_launch(Word handle, struct shape shape, Word stream, c
   int capturing = 0;
   if (may_capture() && stream != LEGACY_STREAM && CALL(cuStreamIsCapturing, stream, &capturing)) capturing = 0;
   struct event *noted = add_traced_event(event, capturing);
-  if (!capturing) noted->grid_id = next_grid_id(noted);
+  *counted = capturing ? NULL : noted;
   return noted;
 }
 
-static Status launched(struct event *event, Status status) { return end_trial(), note_result(event, status); }
+// A launch blocks while the queue is full.
+struct launch {
+  struct event *event, *counted;
+  uint64_t launches_before;
+};
+
+static struct launch begin_launch(Word handle, struct shape shape, Word stream, const void *each, const void *options) {
+  struct launch launch = {};
+  launch.event = note_launch(handle, shape, stream, each, options, &launch.counted);
+  if (launch.counted) launch.launches_before = launches_so_far(launch.counted->device);
+  begin_blocking();
+  return launch;
+}
+
+static Status end_launch(struct launch launch, Status status) {
+  if (launch.counted && !status) launch.counted->grid_id = grid_id_after(launch.counted->device, launch.launches_before);
+  return note_result(launch.event, end_blocking(status));
+}
 
 #define LAUNCH_KERNEL(name, usual)                                                                                        \
   HOOK(Status, name, Word kernel, SHAPE, Word shared, Word stream, void *each, void *options) {                           \
-    struct event *event = note_launch(kernel, (struct shape){{gx, gy, gz}, {bx, by, bz}}, OR(stream, usual), each, options); \
-    return launched(event, CALL(name, kernel, gx, gy, gz, bx, by, bz, shared, stream, each, options));                 \
+    struct launch launch = begin_launch(kernel, (struct shape){{gx, gy, gz}, {bx, by, bz}}, OR(stream, usual), each, options); \
+    return end_launch(launch, CALL(name, kernel, gx, gy, gz, bx, by, bz, shared, stream, each, options));                 \
   }
 BOTH(LAUNCH_KERNEL, cuLaunchKernel)
 
 #define LAUNCH_COOPERATIVE(name, usual)                                                                                \
   HOOK(Status, name, Word kernel, SHAPE, Word shared, Word stream, void *each) {                                       \
-    struct event *event = note_launch(kernel, (struct shape){{gx, gy, gz}, {bx, by, bz}}, OR(stream, usual), each, NULL); \
-    return launched(event, CALL(name, kernel, gx, gy, gz, bx, by, bz, shared, stream, each));                       \
+    struct launch launch = begin_launch(kernel, (struct shape){{gx, gy, gz}, {bx, by, bz}}, OR(stream, usual), each, NULL); \
+    return end_launch(launch, CALL(name, kernel, gx, gy, gz, bx, by, bz, shared, stream, each));                       \
   }
 BOTH(LAUNCH_COOPERATIVE, cuLaunchCooperativeKernel)
 
@@ -118,8 +143,9 @@ struct launch_config {
 
 #define LAUNCH_CONFIGURED(name, usual)                                                                               \
   HOOK(Status, name, const struct launch_config *config, Word kernel, void *each, void *options) {                   \
-    struct event *event = config ? note_launch(kernel, config->shape, OR(config->stream, usual), each, options) : NULL; \
-    return launched(event, CALL(name, config, kernel, each, options));                                            \
+    if (!config) return CALL(name, config, kernel, each, options); \
+    struct launch launch = begin_launch(kernel, config->shape, OR(config->stream, usual), each, options); \
+    return end_launch(launch, CALL(name, config, kernel, each, options));                                            \
   }
 BOTH(LAUNCH_CONFIGURED, cuLaunchKernelEx)
 
@@ -146,7 +172,8 @@ static struct event *note_replay(Word built, Word stream) {
 #define REPLAY_GRAPH(name, usual)                                \
   HOOK(Status, name, Word built, Word stream) {                  \
     struct event *event = note_replay(built, OR(stream, usual)); \
-    return note_result(event, CALL(name, built, stream));        \
+    begin_blocking();                                            \
+    return note_result(event, end_blocking(CALL(name, built, stream))); \
   }
 BOTH(REPLAY_GRAPH, cuGraphLaunch)
 
@@ -155,7 +182,7 @@ BOTH(REPLAY_GRAPH, cuGraphLaunch)
 static Status wait_for(enum kind kind, Word stream, Word context, void *wait, Word a, Word b, Word c) {
   struct event event = on_stream(kind, stream);
   event.device = OR(context, event.device), event.detail = now();
-  Status status = guarded(wait, a, b, c, mix(event.device, event.stream << 16));
+  Status status = guarded((struct wait){wait, a, b, c}, mix(event.device, event.stream << 16));
   if (!status && shared_record()) add_event(event, false);
   return status;
 }
@@ -175,7 +202,7 @@ COPY_TO_HOST(cuMemcpyDtoH_v2_ptds, THREAD_STREAM)
 
 // After these the host may use results, but they do not say that a stream is done.
 #define MAY_WAIT(name) \
-  HOOK(Status, name, Word a, Word b, Word c) { return guarded(REAL(name), a, b, c, NO_SCOPE); }
+  HOOK(Status, name, Word a, Word b, Word c) { return guarded((struct wait){(void *)REAL(name), a, b, c}, NO_SCOPE); }
 MAY_WAIT(cuEventSynchronize)
 MAY_WAIT(cuEventQuery)
 MAY_WAIT(cuMemcpy)
@@ -184,6 +211,14 @@ MAY_WAIT(cuMemcpy2D_v2)
 MAY_WAIT(cuMemcpy2D_v2_ptds)
 MAY_WAIT(cuMemcpy2DUnaligned_v2)
 MAY_WAIT(cuMemcpy2DUnaligned_v2_ptds)
+
+// These block if the host's memory is not pinned.
+#define MAY_BLOCK(name) \
+  HOOK(Status, name, Word a, Word b, Word c, Word d) { return begin_blocking(), end_blocking(CALL(name, a, b, c, d)); }
+MAY_BLOCK(cuMemcpyAsync)
+MAY_BLOCK(cuMemcpyAsync_ptsz)
+MAY_BLOCK(cuMemcpyDtoHAsync_v2)
+MAY_BLOCK(cuMemcpyDtoHAsync_v2_ptsz)
 
 // Buffers
 

@@ -21,21 +21,23 @@ enum {
   // How long a wait is held while the driver shows no sign of life.
   UNTIL_DUMP = 10000000,
   UNTIL_ERROR = 2000000,
+  // The thread that dumps may crash if the program ends sooner after its last command.
+  WINDING_DOWN = 300000,
   RETRY_INTERVAL = 500,
 };
 
 // A session is the driver's own debugger object for one context.
 static struct session {
-  uint32_t object, client;
+  uint32_t object, client, exceptions;
   int fd;
   // The hash of the faults that a wait has already been held for.
   Key seen;
 } sessions[64];
 static unsigned session_count;
 
-static bool dumping, suspended, owned_up;
+static bool attached, suspended, dumped, given_up;
 // Until doubt_until, a wait that succeeds is not believed.
-static uint64_t doubt_until, last_look;
+static uint64_t doubt_until, last_look, last_command;
 
 static int real_ioctl(int fd, unsigned long request, void *argument) {
   static __typeof__(&real_ioctl) real;
@@ -73,49 +75,67 @@ static void look_for_faults(void) {
     STORE(s->seen, hash);
     // The dump lacks the pages. Those of kernels that run on after it are not its own.
     struct header *header = shared_header();
-    if (!header || header->fault_count || header->dumped) continue;
+    if (!header || header->fault_count || dumped) continue;
     for (uint32_t i = 0; i < MOST_FAULTS; i++) header->faults[i] = faults.list[i].page;
     STORE(header->fault_count, faults.count);
   }
   STORE(last_look, microseconds());
 }
 
-// A program that ends before its dump does would lose it, and may crash.
+static bool is_dumping(void) { return LOAD(attached) && !LOAD(dumped) && microseconds() < LOAD(doubt_until); }
+
+// A program that ends before its dump does would lose it.
 static void finish_dump(void *) {
-  if (!LOAD(dumping)) look_for_faults();
-  while (!LOAD(owned_up) && microseconds() < LOAD(doubt_until)) usleep(RETRY_INTERVAL);
+  if (!LOAD(attached)) look_for_faults();
+  while (is_dumping() || microseconds() < (LOAD(attached) ? LOAD(last_command) + WINDING_DOWN : LOAD(doubt_until))) usleep(RETRY_INTERVAL);
 }
 
-static void forget_sessions(void) { session_count = 0, doubt_until = 0; }
+enum { FATAL_EXCEPTIONS = 1 };
+
+// From now on a fault ends its context at once, as it does without dumps.
+void give_up_dumps(void) {
+  if (shared_header()) shared_header()->profiled = 1;
+  STORE(given_up, true);
+  for (struct session *s = sessions; s < sessions + LENGTH(sessions); s++) {
+    uint32_t object = __atomic_exchange_n(&s->object, 0, __ATOMIC_ACQ_REL), exceptions = s->exceptions & ~FATAL_EXCEPTIONS;
+    if (object) send_control(s->fd, &(struct control){s->client, object, SET_EXCEPTION_MASK, 0, &exceptions, sizeof exceptions, 0});
+  }
+}
+
+static void forget_sessions(void) { session_count = 0, doubt_until = 0, attached = false; }
 
 static void add_session(int fd, const struct control *control) {
   unsigned count = LOAD(session_count), i = 0;
   while (i < count && i < LENGTH(sessions) && LOAD(sessions[i].object)) i++;
   if (i == count) i = COUNT(session_count) - 1;
   if (i >= LENGTH(sessions)) return;
-  sessions[i].client = control->client, sessions[i].fd = fd, sessions[i].seen = 0;
+  sessions[i].client = control->client, sessions[i].fd = fd, sessions[i].seen = 0, sessions[i].exceptions = *(uint32_t *)control->parameters;
   STORE(sessions[i].object, control->object);
   if (shared_header()) shared_header()->guarding = 1;
+  if (LOAD(given_up)) give_up_dumps();
   if (count) return;
   __cxa_atexit(finish_dump, NULL, NULL);
   if (__register_atfork) __register_atfork(NULL, NULL, forget_sessions, NULL);
 }
 
 static void observe(int fd, const struct control *control) {
-  enum { FATAL_EXCEPTIONS = 1 };
   if (control->command == SET_EXCEPTION_MASK && control->size == 4 && *(uint32_t *)control->parameters & FATAL_EXCEPTIONS) add_session(fd, control);
-  if (control->command == SET_MMU_DEBUG) STORE(dumping, true);
-  if (!LOAD(dumping)) return;
+  if (control->command == SET_MMU_DEBUG && !LOAD(attached)) {
+    STORE(doubt_until, microseconds() + UNTIL_DUMP), STORE(attached, true);
+    if (shared_header()) STORE(shared_header()->stage, DUMPING);
+  }
+  if (!LOAD(attached)) return;
+  STORE(last_command, microseconds());
   if (control->command == SUSPEND_CONTEXT) look_for_faults(), STORE(suspended, true);
-  if (control->command == RESUME_CONTEXT) STORE(suspended, false);
-  STORE(doubt_until, microseconds() + (LOAD(suspended) ? UNTIL_DUMP : UNTIL_ERROR));
+  if (control->command == RESUME_CONTEXT) STORE(suspended, false), STORE(dumped, true);
+  STORE(doubt_until, microseconds() + (LOAD(dumped) ? UNTIL_ERROR : UNTIL_DUMP));
 }
 
 EXPORTED int ioctl(int fd, unsigned long request, void *argument) {
   struct control *control = argument;
   bool is_control = (uint32_t)request == CONTROL;
   if (is_control && LOAD(suspended) && control->command == READ_MEMORY && read_ahead(fd, control)) return observe(fd, control), 0;
-  if (is_control && LOAD(suspended) && control->command == RESUME_CONTEXT) lend_memory();
+  if (is_control && LOAD(suspended) && !LOAD(dumped) && control->command == RESUME_CONTEXT) lend_memory();
   int result = real_ioctl(fd, request, argument);
   if (!result) track_mappings(request, argument);
   if (!is_control || result || control->status || control->command >> 16 != DEBUGGER_CLASS) return result;
@@ -124,21 +144,40 @@ EXPORTED int ioctl(int fd, unsigned long request, void *argument) {
   return result;
 }
 
-Status guarded(Wait wait, Word a, Word b, Word c, Key scope) {
+void begin_blocking(void) {
+  if (shared_header()) COUNT(shared_header()->blocked);
+}
+
+Status end_blocking(Status status) {
+  // A failed assertion is reported before its dump is made, and the program may abort at once.
+  while (is_kernels_error(status) && is_dumping()) usleep(RETRY_INTERVAL);
+  struct header *header = shared_header();
+  if (!header) return status;
+  __atomic_sub_fetch(&header->blocked, 1, __ATOMIC_RELAXED);
+  if (status == NOT_READY) COUNT(header->unready);
+  if (is_kernels_error(status) && !header->error) {
+    uint64_t healthy = HEALTHY;
+    header->error = status;
+    __atomic_compare_exchange_n(&header->stage, &healthy, FAILED, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+  }
+  return status;
+}
+
+Status guarded(struct wait wait, Key scope) {
   static _Thread_local struct {
     Key scope;
     uint64_t time;
   } last;
-  if (!wait) return NOT_INITIALIZED;
-  Status status = wait(a, b, c);
+  if (!wait.call) return NOT_INITIALIZED;
+  begin_blocking();
+  Status status = wait.call(wait.a, wait.b, wait.c);
   if (!status && LOAD(session_count)) {
     uint64_t time = microseconds();
     // Between two waits for the same stream that end so close together, nothing in it has faulted.
     bool quick = scope != NO_SCOPE && scope == last.scope && time - last.time < QUICKEST_FAULT;
     if (!quick && time > LOAD(last_look) + QUICKEST_FAULT) look_for_faults();
     last.scope = scope, last.time = time;
-    for (; !status && time < LOAD(doubt_until); time = microseconds()) usleep(RETRY_INTERVAL), status = wait(a, b, c);
+    for (; !status && time < LOAD(doubt_until); time = microseconds()) usleep(RETRY_INTERVAL), status = wait.call(wait.a, wait.b, wait.c);
   }
-  if (status >= FIRST_KERNEL_ERROR) STORE(owned_up, true);
-  return status;
+  return end_blocking(status);
 }

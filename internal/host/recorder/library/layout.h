@@ -92,9 +92,16 @@ struct kernel {
   char symbol[1536];
 };
 
+// What has become of the process's first fault. With FAILED it got no dump.
+enum stage { HEALTHY, DUMPING, DUMPED, FAILED };
+
 struct header {
-  // Flags: the library has this record, it holds waits at a fault, and the driver has made its dump.
-  uint64_t loaded, guarding, dumped;
+  // The first two are flags: it holds waits at a fault, and a profiler has put an end to dumps.
+  uint64_t guarding, profiled;
+  // The first error of a kernel that the program was given.
+  uint64_t stage, error;
+  // The calls that wait for the GPU now, and how often one has said that it is not ready.
+  uint64_t blocked, unready;
   Tick now;
   uint64_t events, graph_events, past_buffers;
   // How often the slow way to a native stack was taken.

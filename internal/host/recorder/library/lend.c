@@ -5,6 +5,7 @@
 // so the handles are noted as it maps them. The calls are in uvm_ioctl.h and nvos.h of its open modules.
 #include "control.h"
 
+// These numbers are small, so another device may use them, and for something else than a pointer.
 enum { UVM_MAP_EXTERNAL = 33, UVM_FREE = 34, UVM_UNMAP_EXTERNAL = 66 };
 #define FREE_OBJECT 0xc0104629 // _IOWR('F', NV_ESC_RM_FREE, four words)
 
@@ -19,14 +20,6 @@ static struct mapping {
 } mappings[1 << 16];
 static unsigned mapping_count;
 
-// These numbers are small, so another device may use them, and for something else than a pointer.
-static bool fetch(void *out, const void *from, size_t size) {
-  int error = *__errno_location();
-  bool done = process_vm_readv(getpid(), &(struct iovec){out, size}, 1, &(struct iovec){(void *)from, size}, 1, 0) == (long)size;
-  *__errno_location() = error;
-  return done;
-}
-
 static void add_mapping(const char *parameters) {
   enum { ATTRIBUTES_SIZE = 36, CLIENT_MARK = 0xc1 };
   struct span span;
@@ -35,8 +28,8 @@ static void add_mapping(const char *parameters) {
     uint32_t fd, client, memory, status;
   } tail;
   // Between the two lies a list with room for 32 GPUs, or in later drivers 256.
-  for (int room = 32; room <= 256 && fetch(&span, parameters, sizeof span); room *= 8) {
-    if (!fetch(&tail, parameters + sizeof span + room * ATTRIBUTES_SIZE, sizeof tail) || tail.client >> 24 != CLIENT_MARK || tail.status) continue;
+  for (int room = 32; room <= 256 && fetch(&span, parameters, sizeof span) == sizeof span; room *= 8) {
+    if (fetch(&tail, parameters + sizeof span + room * ATTRIBUTES_SIZE, sizeof tail) != sizeof tail || tail.client >> 24 != CLIENT_MARK || tail.status) continue;
     for (unsigned i = 0; i < LENGTH(mappings); i++) {
       uint32_t free = 0;
       if (LOAD(mappings[i].memory) || !__atomic_compare_exchange_n(&mappings[i].memory, &free, tail.memory, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) continue;
@@ -54,7 +47,7 @@ void track_mappings(unsigned long request, const void *argument) {
   struct mapping *end = mappings + LOAD(mapping_count);
   if (request == UVM_MAP_EXTERNAL) {
     add_mapping(argument);
-  } else if ((request == UVM_FREE || request == UVM_UNMAP_EXTERNAL) && fetch(&gone, argument, 16)) {
+  } else if ((request == UVM_FREE || request == UVM_UNMAP_EXTERNAL) && fetch(&gone, argument, 16) == 16) {
     for (struct mapping *m = mappings; m < end; m++)
       if (m->span.length && (m->span.address == gone.address || m->span.address - gone.address < gone.length)) drop(m);
   } else if ((uint32_t)request == FREE_OBJECT) {
@@ -74,8 +67,8 @@ static bool read_page(uint64_t address, char *page) {
 void lend_memory(void) {
   enum { INTERVAL = 200, PATIENCE = 10000000 };
   struct header *header = shared_header();
-  if (!header || header->dumped) return;
-  STORE(header->dumped, 1);
+  if (!header) return;
+  STORE(header->stage, DUMPED);
   // A watcher that has died must not hold the job for ever.
   for (uint64_t since = microseconds(); LOAD(header->loan.wanted) && microseconds() - since < PATIENCE; usleep(INTERVAL)) {
     uint64_t asked = LOAD(header->loan.asked);

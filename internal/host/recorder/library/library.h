@@ -12,7 +12,10 @@
 typedef uintptr_t Word;
 // Status is CUDA's and HIP's result, of which 0 is success.
 typedef int Status;
-enum { NOT_INITIALIZED = 3, FIRST_KERNEL_ERROR = 700 };
+enum { NOT_INITIALIZED = 3, NOT_READY = 600 };
+
+// These end the context: a bad address, a timeout, an assertion, and the other faults.
+static inline bool is_kernels_error(Status status) { return status == 700 || status == 702 || status == 710 || (status >= 714 && status <= 719); }
 
 // Mixing is one multiplication, whose halves are folded.
 static inline Key mix(Key key, uint64_t value) {
@@ -51,6 +54,8 @@ struct header *shared_header(void);
 struct record *shared_record(void);
 Tick now(void);
 uint32_t thread_id(void);
+// It reads through the kernel, so that a bad pointer cannot crash the job, and returns the bytes read.
+size_t fetch(void *out, const void *from, size_t size);
 
 // Each returns the slot that has the key, or else one to fill in and then publish, or NULL.
 struct stack *stack_slot(Key key, bool *found);
@@ -79,7 +84,14 @@ Key native_stack(void);
 // guard.c
 
 // The driver's calls that wait for the GPU have at most three arguments.
-typedef Status (*Wait)(Word, Word, Word);
+struct wait {
+  Status (*call)(Word, Word, Word);
+  Word a, b, c;
+};
 // Scope names the work that a wait covers, if it is all that was given to a stream or device.
 enum { NO_SCOPE = 0 };
-Status guarded(Wait wait, Word a, Word b, Word c, Key scope);
+Status guarded(struct wait wait, Key scope);
+// These two go round any call that may block until the GPU gets on.
+void begin_blocking(void);
+Status end_blocking(Status status);
+void give_up_dumps(void);

@@ -25,7 +25,7 @@ static void open_record(void) {
     close(fd);
     if (memory != (void *)-1) {
       __register_atfork(NULL, NULL, forget, NULL);
-      header = memory, header->loaded = 1;
+      header = memory;
       record = size == sizeof *record ? memory : NULL;
     }
   }
@@ -39,13 +39,20 @@ struct header *shared_header(void) {
 }
 
 // The driver dumps a process once. What the job does after that must not push out what led to it.
-struct record *shared_record(void) { return shared_header() && !header->dumped ? record : NULL; }
+struct record *shared_record(void) { return shared_header() && LOAD(header->stage) < DUMPED ? record : NULL; }
 
 Tick now(void) { return shared_header() ? LOAD(header->now) + 1 : 0; }
 
 uint32_t thread_id(void) {
   if (!thread) thread = syscall(SYS_gettid);
   return thread;
+}
+
+size_t fetch(void *out, const void *from, size_t size) {
+  int error = *__errno_location();
+  long done = process_vm_readv(getpid(), &(struct iovec){out, size}, 1, &(struct iovec){(void *)from, size}, 1, 0);
+  *__errno_location() = error;
+  return done < 0 ? 0 : done;
 }
 
 void name_kernel(struct kernel *kernel, const char *symbol) {
@@ -65,7 +72,7 @@ static void *find_slot(void *table, size_t count, size_t size, Key key, bool *fo
     struct slot *slot = (struct slot *)(set + way * size);
     Tick used = LOAD(slot->used);
     if ((*found = LOAD(slot->key) == key)) {
-      __atomic_compare_exchange_n(&slot->used, &used, used == BEING_WRITTEN ? used : now(), false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+      if (used != BEING_WRITTEN && used + EVENTS < LOAD(header->now)) __atomic_compare_exchange_n(&slot->used, &used, now(), false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
       return slot;
     }
     if (used < age) oldest = slot, age = used;
@@ -108,7 +115,7 @@ struct event *add_traced_event(struct event event, bool of_graph) {
 // A launch is recorded before it is made, as its fault may come before the call returns.
 Status note_result(struct event *event, Status status) {
   // The error of a kernel may be that of this one.
-  if (event && status && status < FIRST_KERNEL_ERROR) event->kind = REFUSED;
+  if (event && status && !is_kernels_error(status)) event->kind = REFUSED;
   return status;
 }
 

@@ -10,8 +10,9 @@ enum { LEGACY_STREAM = 1, THREAD_STREAM = 2 };
 static inline Word stream_key(Word stream) { return stream == THREAD_STREAM ? (Word)thread_id() << 2 | THREAD_STREAM : stream; }
 
 // gridid.c
-uint64_t next_grid_id(const struct event *launch);
-void end_trial(void);
+uint64_t launches_so_far(Word context);
+uint64_t grid_id_after(Word context, uint64_t launches_before);
+void doubt_context(void);
 
 // ON_SUCCESS defines a hook whose statement sees the arguments as a to f.
 #define ON_SUCCESS(name, statement)                                    \

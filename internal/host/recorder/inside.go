@@ -20,6 +20,36 @@ func (r *Record) setWord(offset uintptr, value uint64) {
 	_, _ = r.file.WriteAt(binary.NativeEndian.AppendUint64(nil, value), int64(offset)) // Then no answer comes.
 }
 
+// The methods in this file make a Record a [source.Insider].
+
+// Guarding reports whether the library holds the process's waits until a fault is reported.
+func (r *Record) Guarding() bool { return r.header().guarding != 0 }
+
+// Dumping reports whether the driver is making its dump now.
+func (r *Record) Dumping() bool { return r.header().stage == dumping }
+
+// Dumped reports whether the driver has begun a dump, which it may have finished.
+func (r *Record) Dumped() bool { stage := r.header().stage; return stage != 0 && stage != failed }
+
+// Failure returns the first error of a kernel that the program was given, or 0, and whether a profiler had ended the driver's dumps.
+func (r *Record) Failure() (code int, profiled bool) {
+	h := r.header()
+	return int(h.error), h.profiled != 0
+}
+
+// AwaitsGPU reports whether the process waits for its GPU now, or has found it busy since the last call.
+func (r *Record) AwaitsGPU() bool {
+	h, before := r.header(), r.unready
+	r.unready = h.unready
+	return int64(h.blocked) > 0 || h.unready != before
+}
+
+// FaultPages returns the pages at which NVIDIA's driver said that the GPU faulted.
+func (r *Record) FaultPages() []wave.Address {
+	h := r.header()
+	return h.faults[:min(h.faultCount, uint64(len(h.faults)))]
+}
+
 // ReadPage returns a page of the GPU's memory, or nil. It works from the end of NVIDIA's dump until EndLoan, as long as
 // the library keeps the GPU stopped. One goroutine at a time may call it.
 func (r *Record) ReadPage(page wave.Address) []byte {
