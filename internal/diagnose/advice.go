@@ -25,7 +25,7 @@ func linesStep(object *symbols.Object, remedy finding.Advice) string {
 func (q *inquiry) nextStep() string {
 	v, remedy := q.verdict, q.advice()
 	switch {
-	case v.Wave == nil && q.snapshot.Incomplete && slices.ContainsFunc(q.snapshot.Agents, func(a *wave.Agent) bool { return a.Supported }):
+	case v.Wave == nil && q.options.Launches == nil && q.snapshot.Incomplete && slices.ContainsFunc(q.snapshot.Agents, func(a *wave.Agent) bool { return a.Supported }):
 		return remedy.Waves
 	case v.Wave == nil:
 		return ""
@@ -33,8 +33,8 @@ func (q *inquiry) nextStep() string {
 		return q.hangStep()
 	case isPyTorch(v.Kernel):
 		return q.pyTorchStep(remedy)
-	case v.Launch != nil && v.Line == 0 && v.Origin != nil && finding.IsMemoryFault(v.Fault) && v.Confidence != Guess:
-		return q.memoryStep() // Lines would not help with a library's kernel.
+	case isLibraryKernel(v) && finding.IsMemoryFault(v.Fault):
+		return q.memoryStep()
 	case finding.IsMemoryFault(v.Fault) && v.FaultMemory != nil && v.FaultMemory.Kind == PrivateRegion && v.Line != 0:
 		return q.causeStep()
 	case finding.IsMemoryFault(v.Fault) && (!v.FaultPC.Known || v.Confidence == Guess) && !q.options.PreciseMemory && remedy.Precise != "":

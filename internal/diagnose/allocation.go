@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 
 	"gpudbg/internal/base/terminal"
@@ -37,12 +38,14 @@ func (q *inquiry) allocationAt(buffers []wave.Buffer, addr wave.Address) *Alloca
 		Range: b.Range, Source: b.Source, Allocated: q.hostStack(b.Allocated),
 		IsFreed: b.Freed.Known, Freed: q.hostStack(b.Freed.Value), IsReleased: b.Released.Known, Released: q.hostStack(b.Released.Value),
 	}
-	a.Description = "a " + a.noun() + at(", allocated at ", a.Allocated)
+	a.Description = a.noun() + at(", allocated at ", a.Allocated)
 	if a.IsFreed {
 		a.Description += ", freed" + at(" at ", a.Freed)
 	}
 	return a
 }
+
+var vowelSound = regexp.MustCompile(`^(8|1[18]\b)`)
 
 var sourceNouns = map[wave.BufferSource]string{wave.PoolBuffer: "block", wave.DriverBuffer: "allocation", wave.PinnedBuffer: "pinned allocation"}
 
@@ -51,7 +54,11 @@ func (a *Allocation) noun() string {
 	if a.Size() < 1<<10 {
 		size = fmt.Sprintf("%d-byte", a.Size())
 	}
-	return size + " " + sourceNouns[a.Source]
+	article := "a "
+	if vowelSound.MatchString(size) {
+		article = "an "
+	}
+	return article + size + " " + sourceNouns[a.Source]
 }
 
 // joinBuffers gives each pointer among the arguments its buffer, and places the bad address against them.
@@ -96,7 +103,7 @@ func (q *inquiry) explainFreed(a *Allocation) {
 	if !a.IsFreed {
 		where = a.Released
 	}
-	v.FaultMemory.Kind, v.FaultMemory.Description = UnmappedRegion, fmt.Sprintf("a %s that was freed%s", a.noun(), at(" at ", where))
+	v.FaultMemory.Kind, v.FaultMemory.Description = UnmappedRegion, fmt.Sprintf("%s that was freed%s", a.noun(), at(" at ", where))
 	if a.Released.Where() != where.Where() {
 		q.note("Its memory went back to the driver%s.", at(" at ", a.Released))
 	}

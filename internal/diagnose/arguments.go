@@ -99,7 +99,7 @@ func (q *inquiry) launchOf(d *wave.Dispatch) *launch {
 	}
 	// After an error the leading bytes still serve, and the other values stay unknown.
 	l.bytes, _ = q.table.Kernargs(d)
-	reader := argumentReader{launch: l, bytes: l.bytes, atlas: q.atlasFor(d.Queue.Agent)}
+	reader := argumentReader{launch: l, bytes: l.bytes, atlas: q.atlasFor(d.Queue.Agent), buffers: q.buffersOf(d)}
 	names := make([]string, len(l.kernel.Args))
 	if vendor, ok := q.reader.(finding.ArgumentReader); ok {
 		copy(names, vendor.Names(d, l.kernel))
@@ -125,6 +125,8 @@ type argumentReader struct {
 	launch *launch
 	bytes  []byte
 	atlas  atlas
+	// buffers are those that the launch record has for it.
+	buffers []wave.Buffer
 	// fields is the vendor's way to find the pointers in a struct, if it has one.
 	fields func(offset, size int) []finding.Field
 }
@@ -212,7 +214,7 @@ func (r *argumentReader) looksLikePointer(value wave.Address) bool {
 	if value < lowest {
 		return false
 	}
-	if _, mapped := r.atlas.memory.Find(value); mapped {
+	if _, mapped := r.atlas.memory.Find(value); mapped || slices.ContainsFunc(r.buffers, func(b wave.Buffer) bool { return b.Contains(value) }) {
 		return true
 	}
 	// Without a map, go by the kernel's code, which the driver places near its buffers.

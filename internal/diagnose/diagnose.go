@@ -9,6 +9,8 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose/finding"
@@ -22,6 +24,8 @@ type Options struct {
 	FaultPages []FaultPage
 	// PreciseMemory says that the GPU waited for each access before it went on.
 	PreciseMemory bool
+	// Stalled is how long a watcher had seen no progress.
+	Stalled time.Duration
 	// Launches is nil unless a watcher made the dump.
 	Launches *wave.LaunchRecord
 
@@ -57,7 +61,8 @@ type inquiry struct {
 	// orphanFate says what became of a wave of whose fault only the instruction is left.
 	orphanFate string
 	// assertValues is what a failed assertion compared.
-	assertValues string
+	assertValues   string
+	assertDecisive bool
 	// siteOf has each wave's site, and blamed is the wave that a cause points at.
 	siteOf []*site
 	blamed *wave.Wave
@@ -128,6 +133,9 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 		v.NextStep = Text(q.nextStep())
 	}
 	v.Warnings = append([]string{}, slices.Concat(snapshot.Warnings, table.Warnings())...)
+	if isLibraryKernel(v) {
+		v.Warnings = slices.DeleteFunc(v.Warnings, func(warning string) bool { return strings.Contains(warning, symbols.NoLineTable) })
+	}
 	for _, log := range options.compared {
 		compareLog(v, log.Log, log.Name)
 	}

@@ -150,7 +150,7 @@ func (q *inquiry) setAssertion(a *finding.Assertion) {
 	if v.AssertMessage = Text(a.Expression); v.AssertMessage == "" {
 		q.note("The %s is in the code of a failed assert, but its text could not be found.", q.terms.Wave)
 	}
-	q.assertValues = a.Values
+	q.assertValues, q.assertDecisive = a.Values, a.Decisive
 	q.weigh(a.Evidence)
 }
 

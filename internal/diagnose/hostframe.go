@@ -6,6 +6,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"gpudbg/wave"
 )
@@ -64,6 +65,14 @@ func HostStackOf(frames wave.HostStack) (stack HostStack) {
 			Object: Text(f.Object), Offset: wave.Optional[wave.Address]{Value: f.Offset, Known: f.Offset != 0}, Owner: ownerOf(f),
 		})
 	}
+	for i, f := range slices.Backward(stack) {
+		switch {
+		case f.File == "<string>" && i+1 < len(stack) && stack[i+1].Owner == FrameworkCode && stack[i+1].Language == wave.Python:
+			stack[i].Owner = FrameworkCode // It was made by exec.
+		case f.Owner == UserCode && i > 0 && strings.HasSuffix(string(stack[i-1].File), "/torch/_dynamo/eval_frame.py") && stack[i-1].Function == "_fn":
+			stack[i].Owner = PackageCode // torch.compile has rewritten it, and its line is only near the true one.
+		}
+	}
 	return stack
 }
 
@@ -83,7 +92,7 @@ func (s HostStack) Telling() int {
 // Where returns the telling frame's place in a few words, or "".
 func (s HostStack) Where() string {
 	if i := s.Telling(); i >= 0 {
-		return cmp.Or(s[i].Position(), string(s[i].Function))
+		return cmp.Or(s[i].Position(), s[i].Label())
 	}
 	return ""
 }

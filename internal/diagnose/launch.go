@@ -80,6 +80,17 @@ func (q *inquiry) recordedLaunch() *wave.Launch {
 	return nil
 }
 
+func (q *inquiry) buffersOf(d *wave.Dispatch) []wave.Buffer {
+	if record := q.options.Launches; record != nil {
+		for _, l := range record.Launches {
+			if l.Agent == d.Queue.Agent.ID && l.Queue == d.Queue.ID && l.Packet == wave.Known(d.ID) {
+				return l.Buffers
+			}
+		}
+	}
+	return nil
+}
+
 // joinLaunch adds what the launch record knows. It changes nothing that the dump itself proves.
 func (q *inquiry) joinLaunch() {
 	v, record := q.verdict, q.options.Launches

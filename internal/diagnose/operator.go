@@ -9,6 +9,7 @@ import (
 var (
 	operatorFrame = regexp.MustCompile(`^at::_ops::(\w+)::call$`)
 	backwardFrame = regexp.MustCompile(`^torch::autograd::(?:generated::(\w+)::apply|Engine::evaluate_function)$`)
+	vendorLibrary = regexp.MustCompile(`/lib(cu(blas|dnn|fft|rand|solver|sparse)|[nr]ccl|roc(blas|fft|rand|solver|sparse)|MIOpen|hipblas)[^/]*$`)
 	// An overload's name follows its operator's.
 	overload = regexp.MustCompile(`_([A-Z]\w*|out|src|value|dim\w*|reduce|default)$`)
 )
@@ -49,20 +50,24 @@ var operatorKernels = [][2]string{
 	{"masked_scatter", "masked_scatter"},
 }
 
-// kernelAndOperator names the blamed kernel, and before it what PyTorch ran it for.
+// kernelAndOperator names the blamed kernel, and what PyTorch ran it for.
 func (q *inquiry) kernelAndOperator() string {
 	v := q.verdict
-	operator := Text("")
-	if v.Launch != nil && v.Launch.Confidence != Guess {
-		operator = v.Launch.Operator
+	recorded := v.Launch != nil && v.Launch.Confidence != Guess && v.Launch.Operator != ""
+	switch i := slices.IndexFunc(operatorKernels, func(k [2]string) bool { return strings.Contains(string(v.Kernel), k[0]) }); {
+	case recorded && strings.Contains(string(v.Kernel), "at::native::"):
+		return operatorPhrase(v.Launch.Operator)
+	case recorded:
+		return kernelPhrase(v.Kernel) + ", for " + operatorPhrase(v.Launch.Operator) + ","
+	case i >= 0 && isPyTorch(v.Kernel):
+		return kernelPhrase(v.Kernel) + ", for " + operatorPhrase(Text(operatorKernels[i][1])) + ","
 	}
-	if i := slices.IndexFunc(operatorKernels, func(k [2]string) bool { return strings.Contains(string(v.Kernel), k[0]) }); operator == "" && i >= 0 && isPyTorch(v.Kernel) {
-		operator = Text(operatorKernels[i][1])
-	}
-	if operator == "" {
-		return kernelPhrase(v.Kernel)
-	}
-	return operatorPhrase(operator) + " (" + kernelPhrase(v.Kernel) + ")"
+	return kernelPhrase(v.Kernel)
+}
+
+// isLibraryKernel reports whether the blamed kernel is one that the user cannot build again.
+func isLibraryKernel(v *Verdict) bool {
+	return isPyTorch(v.Kernel) || v.Launch != nil && slices.ContainsFunc(v.Launch.Stack, func(f HostFrame) bool { return vendorLibrary.MatchString(string(f.Object)) })
 }
 
 // isPyTorch recognises the kernels of PyTorch and of its compiler. It only chooses words.

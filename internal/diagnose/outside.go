@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"gpudbg/coredump"
 	"gpudbg/internal/job/gpulog"
@@ -12,7 +13,7 @@ import (
 
 // OptionsFor returns what a dump's writer recorded beside the snapshot.
 func OptionsFor(origin coredump.Origin) Options {
-	options := Options{PreciseMemory: origin.PreciseMemory, Launches: origin.Launches}
+	options := Options{PreciseMemory: origin.PreciseMemory, Launches: origin.Launches, Stalled: time.Duration(origin.StalledSeconds * float64(time.Second))}
 	for _, page := range origin.FaultPages {
 		options.FaultPages = append(options.FaultPages, FaultPage{Address: page, Source: "the driver or runtime"})
 	}

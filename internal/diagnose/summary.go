@@ -48,7 +48,9 @@ func (q *inquiry) summary() string {
 	case v.Fault == wave.NoFault && (q.snapshot.Incomplete || len(q.options.FaultPages) > 0):
 		return fmt.Sprintf("The cause is unknown: these files show no fault, but there may have been one. In %s, %s.", kernelPhrase(v.Kernel), v.Hang.Summary)
 	case v.Fault == wave.NoFault && v.Hang.Waiting:
-		return fmt.Sprintf("No fault, but %s seems to hang: %s.", kernelPhrase(v.Kernel), v.Hang.Summary)
+		return fmt.Sprintf("%s seems to hang: %s.", cmp.Or(shortName(v.Kernel), "An unknown kernel"), v.Hang.Summary)
+	case v.Fault == wave.NoFault && q.options.Stalled > 0:
+		return fmt.Sprintf("No work has ended for %v. In %s, %s.", q.options.Stalled, kernelPhrase(v.Kernel), v.Hang.Summary)
 	case v.Fault == wave.NoFault:
 		return fmt.Sprintf("No fault. In %s, %s.", kernelPhrase(v.Kernel), v.Hang.Summary)
 	case v.Hang != nil:
@@ -96,6 +98,8 @@ func kernelPhrase(name Text) string {
 
 func (q *inquiry) summaryWithoutWave() string {
 	switch v := q.verdict; {
+	case v.Fault != wave.NoFault && q.options.Stalled > 0:
+		return fmt.Sprintf("No work has ended for %v. The cause is unknown: the %ss are not in these files.", q.options.Stalled, q.terms.Wave)
 	case v.Fault != wave.NoFault:
 		return fmt.Sprintf("The cause is unknown: the %ss are not in these files.", q.terms.Wave)
 	case len(v.BlockedQueues) > 0:
@@ -123,6 +127,8 @@ func (q *inquiry) inSpace(kind RegionKind) string {
 func (q *inquiry) faultDetail() string {
 	v := q.verdict
 	switch {
+	case q.assertDecisive:
+		return fmt.Sprintf("%s, in `%s`", q.assertValues, v.AssertMessage)
 	case v.AssertMessage != "" && q.assertValues != "":
 		return fmt.Sprintf("%s (%s)", v.AssertMessage, q.assertValues)
 	case v.AssertMessage != "":

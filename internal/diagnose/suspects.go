@@ -45,6 +45,12 @@ func (q *inquiry) placeByPage() {
 	if region.Kind == UnknownRegion {
 		region = Region{Kind: UnmappedRegion, Description: "memory that the GPU cannot reach"}
 	}
+	// A pointer into that page is a better address than the page's start.
+	if q.dispatch != nil {
+		if p, ok := q.launchOf(q.dispatch).pointerAt(q.traced); ok && p.value-page < finding.PageSize {
+			page = p.value
+		}
+	}
 	q.setAddress(region, page, q.traced)
 }
 

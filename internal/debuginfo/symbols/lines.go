@@ -7,6 +7,9 @@ import (
 	"gpudbg/wave"
 )
 
+// NoLineTable is in the warning about code that was built without lines.
+const NoLineTable = "has no line table"
+
 // Places returns pc's inline chain, innermost first; nil if nothing is known. Do not change it.
 func (t *Table) Places(pc wave.Address) []Place {
 	return t.places.get(pc, func() []Place {
@@ -30,7 +33,7 @@ func (t *Table) Places(pc wave.Address) []Place {
 			chain[i].Toolchain = isToolchain(chain[i].Function, chain[i].File)
 		}
 		if f != nil && debug != nil && !o.HasLines() && !chain[0].Toolchain {
-			t.warn("%s has no line table: compile with %s to get source lines, which does not slow it down", o.Name(), f.contents.dialect.lineFlag())
+			t.warn("%s %s: compile with %s to get source lines, which does not slow it down", o.Name(), NoLineTable, f.contents.dialect.lineFlag())
 		}
 		return chain
 	})

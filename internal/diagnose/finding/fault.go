@@ -108,7 +108,8 @@ type Candidate struct {
 type Assertion struct {
 	Expression, File string
 	Line             int
-	// Values says what its test compared: "4096, tested against 100".
-	Values string
+	// Values says what its test compared: "4096, tested against 100". It is Decisive if it says why it failed: "4096 is not below 100".
+	Values   string
+	Decisive bool
 	Evidence
 }

@@ -74,5 +74,5 @@ func (s *screen) hostFrame(frame diagnose.HostFrame, look style) {
 			text += ":  " + strings.TrimSpace(source.Lines[frame.Line-1])
 		}
 	}
-	s.table([][]string{{text}}, func(int) style { return look })
+	s.say(terminal.Clip(terminal.Clean(text), max(s.room(), len(frame.Label()))), look)
 }

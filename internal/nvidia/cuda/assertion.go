@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gpudbg/internal/diagnose/finding"
@@ -81,36 +80,33 @@ func (w *warp) assertionAt(pc wave.Address, position func(wave.Address) string) 
 // compare says what the test of a failed assertion compared. The driver's handler has overwritten most
 // registers, so an index is known only from global memory; its bound, from the arguments.
 func (s *site) compare(a *finding.Assertion, position func(wave.Address) string) {
-	lane := s.Exec.First()
-	var tested *sass.Term
-	var bounds []string
-	for _, c := range s.code.Comparisons(s.pc, s.stopped(wave.Lane{Number: lane, Active: true, WorkItem: s.WorkItem(lane)})) {
-		// What is tested is what was loaded, or else what is no literal or comes first.
-		if c[0].From == nil && (c[1].From != nil || c[0].Literal || c[0].Value.Known && !c[1].Value.Known) {
-			c[0], c[1] = c[1], c[0]
-		}
-		if tested == nil {
-			tested = &c[0]
-		}
-		// A test against 0 or -1 is of a sign or a truth value, which the expression tells.
-		bound := strconv.FormatInt(c[1].Value.Value, 10)
-		if c[1].Value.Known && c[0].Value == tested.Value && (!c[1].Literal || c[1].Value.Value > 0) && !slices.Contains(bounds, bound) {
-			bounds = append(bounds, bound)
-		}
-	}
-	if len(bounds) == 0 {
-		return
-	}
-	slices.Sort(bounds)
-	if a.Values = "tested against " + strings.Join(bounds, " and "); tested.Value.Known {
-		a.Values = fmt.Sprintf("%d, %s", tested.Value.Value, a.Values)
-	}
+	const mostWords = 64
+	lane := s.stopped(wave.Lane{Number: s.Exec.First(), Active: true, WorkItem: s.WorkItem(s.Exec.First())})
+	tested, tests := testsOfOneValue(s.code.Comparisons(s.pc, lane), a.Expression)
 	switch from := tested.From; {
-	case from != nil && from.Read:
-		a.Note("The value is what %s holds now, which lane %d read at %s.", s.describeLoad(from), lane, position(from.PC))
-	case from != nil:
-		a.Note("Lane %d read the value at %s from %s, which is not in this dump.", lane, position(from.PC), s.describeLoad(from))
+	case from != nil && from.Read && tested.Value.Known:
+		a.Note("The value comes from what %s holds now, which lane %d read at %s.", s.describeLoad(from), lane.Number, position(from.PC))
+	case !tested.Value.Known && s.Dispatch != nil:
+		start := newLane{lane, s.Workgroup.Position.Value}
+		again, its := testsOfOneValue(s.threadOf(frugalStart{start, frugalLane{lane, map[wave.Address]bool{}, mostWords}}, s.Dispatch.KernelEntry.Value, nil).Rerun(s.pc), a.Expression)
+		if len(its) > 0 {
+			tested, tests = again, its
+			a.Note("Run again from the kernel's start on the memory as it is now, lane %d fails here with this value.", lane.Number)
+		} else if from != nil {
+			a.Note("Lane %d read the value at %s from %s, which is not in this dump.", lane.Number, position(from.PC), s.describeLoad(from))
+		}
 	}
+	a.Values, a.Decisive = wordTests(tested, tests, a.Expression)
+}
+
+// frugalStart is a thread at its start that reads only a little memory.
+type frugalStart struct {
+	newLane
+	memory frugalLane
+}
+
+func (l frugalStart) Memory(space wave.Space, addr wave.Address) (uint32, bool) {
+	return l.memory.Memory(space, addr)
 }
 
 // describeLoad gives a load's address, and which element of its pointer's array that is.

@@ -34,8 +34,12 @@ type Selection struct {
 
 // DumpOf returns the dump that a snapshot was read from, or nil if it is no CUDA dump's.
 func DumpOf(s *wave.Snapshot) *Dump {
-	if memory, ok := s.Memory.(*globalMemory); ok {
-		return memory.dump
+	memory := s.Memory
+	if view, ok := memory.(interface{ Unwrap() wave.Memory }); ok {
+		memory = view.Unwrap()
+	}
+	if own, ok := memory.(*globalMemory); ok {
+		return own.dump
 	}
 	return nil
 }

@@ -9,14 +9,55 @@ import (
 // Term is one side of a comparison.
 type Term struct {
 	Value wave.Optional[int64]
-	// From is the load that it comes from, if that had to be read again.
-	From *Load
+	// Loaded is true if it is known to come from memory, and From is the load, if that had to be read again.
+	Loaded bool
+	From   *Load
 	// Literal is true of a number in the instruction itself.
 	Literal bool
 }
 
 // Comparison is a test of two integers.
-type Comparison [2]Term
+type Comparison struct {
+	Terms [2]Term
+	// Splits is what sets the first term apart from the rest: being less than the second, equal to it, or greater.
+	Splits Order
+	result Register
+}
+
+// Order is how one number stands to another.
+type Order int
+
+// The orders.
+const (
+	Less Order = iota - 1
+	Equal
+	Greater
+)
+
+// Swapped returns the same test with its terms the other way round.
+func (c Comparison) Swapped() Comparison {
+	c.Terms[0], c.Terms[1], c.Splits = c.Terms[1], c.Terms[0], -c.Splits
+	return c
+}
+
+// comparison returns the test that the recovery's instruction makes.
+func (r *Recovery) comparison() Comparison {
+	in := r.code.instructions[r.at.step]
+	c := Comparison{result: in.predicate(predicateOut)}
+	switch less, equal, greater := in.bit(76), in.bit(77), in.bit(78); {
+	case less != equal && equal == greater:
+		c.Splits = Less
+	case less == equal && equal != greater:
+		c.Splits = Greater
+	}
+	for side := range c.Terms {
+		own := *r
+		own.computed = map[result]value{}
+		v, literal := own.compared(own.at, side)
+		c.Terms[side] = Term{wave.Optional[int64]{Value: int64(v.n), Known: v.ok}, own.Loaded != nil, own.Loaded, literal}
+	}
+	return c
+}
 
 // assertKeeps is the first register that the driver's handler of assertions leaves alone.
 const assertKeeps = 32
@@ -34,13 +75,7 @@ func (c *Code) Comparisons(call wave.Address, lane Lane) (found []Comparison) {
 	for _, test := range c.testsBefore(last) {
 		p := c.Passage(c.address(test), call)
 		p.written.merge(lost)
-		var comparison Comparison
-		for side := range comparison {
-			r := c.Recover(p, lane)
-			v, literal := r.compared(r.at, side)
-			comparison[side] = Term{wave.Optional[int64]{Value: int64(v.n), Known: v.ok}, r.Loaded, literal}
-		}
-		found = append(found, comparison)
+		found = append(found, c.Recover(p, lane).comparison())
 	}
 	return found
 }
@@ -64,6 +99,17 @@ func (c *Code) testsBefore(target step) (tests []step) {
 				if !slices.Contains(tests, s) {
 					tests = append(tests, s)
 					follow(s, predicateIn)
+				}
+			case opLOP3:
+				// Tests are also joined as numbers, each chosen by one of them.
+				a, b, _ := c.instructions[s].sources()
+				for _, operand := range []source{a, b} {
+					if operand.kind != inRegister || operand.register.constant() {
+						continue
+					}
+					if chosen := c.writers(operand.register, s).steps; len(chosen) == 1 && chosen[0] < s && c.instructions[chosen[0]].operation() == opSEL {
+						follow(chosen[0], predicateIn)
+					}
 				}
 			case opPLOP3:
 				if at-s < longest && target-s < 2*longest {

@@ -47,11 +47,21 @@ func (r *Recovery) loadConstant(at moment, half int) value {
 	if in.op != opULDC {
 		index = r.register(at, in.register(firstSource))
 	}
-	if !index.ok || in.accessSize() < 4 || !in.readsBank() {
+	if !index.ok || !in.readsBank() {
 		return value{}
 	}
 	s := in.constant().plus(half)
-	return word(r.lane.Constant(s.bank, s.number+uint32(index.n)))
+	offset := s.number + uint32(index.n)
+	unused := 32 - 8*in.accessSize()
+	if unused <= 0 {
+		return word(r.lane.Constant(s.bank, offset))
+	}
+	// The lowest bit of the size asks for the sign of a byte or a half.
+	n, ok := r.lane.Constant(s.bank, offset&^3)
+	if n = n >> (8 * (offset & 3)) << unused; in.bit(sizeField) {
+		return word(uint32(int32(n)>>unused), ok)
+	}
+	return word(n>>unused, ok)
 }
 
 // readsBank is false for a load of a constant through a pointer, or with an index that chooses the bank.

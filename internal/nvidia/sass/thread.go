@@ -100,8 +100,7 @@ func (t *Thread) Step() Step {
 	if !ok {
 		return done
 	}
-	in, r := code.instructions[s], code.Recover(Passage{from: s}, t)
-	r.timeless = true
+	in, r := code.instructions[s], t.at(code, s)
 	guard, class := r.condition(r.at, guardField), in.class()
 	t.PC += Size
 	switch {

@@ -32,6 +32,9 @@ func (r *recorder) ReadAt(p []byte, addr wave.Address) (int, error) {
 	return n, err
 }
 
+// Unwrap lets a vendor find its own dump behind a snapshot.
+func (r *recorder) Unwrap() wave.Memory { return r.Memory }
+
 // soFar returns what has been read.
 func (r *recorder) soFar() []wave.Range {
 	r.mu.Lock()
