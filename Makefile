@@ -12,7 +12,7 @@ DIST := dist
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 FUZZTIME ?= 5m
 
-.PHONY: build demo install manual docs dist fuzz test test-long test-slurm lint bench picture clean
+.PHONY: build demo install manual docs dist fuzz test test-long test-slurm test-nvidia bench-nvidia lint bench picture clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -61,6 +61,15 @@ fuzz:
 # Needs root or sudo, to install Slurm and to give it a network of its own.
 test-slurm: build
 	.ci/test-slurm
+
+# These two need an NVIDIA GPU, nvcc, and PyTorch with Triton. The corpus's jobs also need CuPy, JAX and transformers.
+HARDWARE = go test -count 1 -v -timeout 60m ./internal/dev/hardware -bin $(CURDIR)/bin -programs $(CURDIR)/fixtures/cuda/jobs
+
+test-nvidia: build
+	$(HARDWARE) -corpus $(abspath $(or $(GPUDBG_SHARED),../shared))/corpus/nvidia-jobs
+
+bench-nvidia: build
+	$(HARDWARE) -test.run NONE -test.bench . -test.benchtime 1x
 
 lint: $(LINT)
 	go vet ./...

@@ -19,7 +19,7 @@ var layers = []string{
 	"vendors",
 	"job/answer",
 	"job/flight job/producer",
-	"debuginfo/unwind debuginfo/eval job/gpulog job/rank",
+	"host/hostsym host/recorder host/stacks debuginfo/unwind debuginfo/eval job/gpulog job/rank",
 	"diagnose debug/wavelist",
 	"store/shrink store/output store/extract store/collect",
 	"debug watch",

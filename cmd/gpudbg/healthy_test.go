@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -43,9 +44,12 @@ func TestInputFilesAndStatusPassThrough(t *testing.T) {
 		return all
 	}
 	alone := strings.Join(read(), "")
-	stderr := m.start(`gpudbg watch -o dumps ./job 'a b' <in >out 3>third`).ends(7)
-	if watched := strings.Join(read(), ""); watched != alone || stderr != "err\n" {
-		t.Errorf("watched, it wrote:\n%s%s\nand alone:\n%s", watched, stderr, alone)
+	for flag, added := range map[string]string{"--no-record": "^$", "": "(?m)^(GPUDBG_RECORD|LD_PRELOAD)=.*\n"} {
+		stderr := m.start(`gpudbg watch -o dumps ` + flag + ` ./job 'a b' <in >out 3>third`).ends(7)
+		watched := regexp.MustCompile(added).ReplaceAllString(strings.Join(read(), ""), "")
+		if !slices.Equal(slices.Sorted(strings.Lines(watched)), slices.Sorted(strings.Lines(alone))) || stderr != "err\n" {
+			t.Errorf("watched, it wrote:\n%s%s\nand alone:\n%s", watched, stderr, alone)
+		}
 	}
 	m.start(`gpudbg watch -o dumps -- sh -c 'kill -SEGV $$'`).ends(-int(syscall.SIGSEGV))
 	m.start(`gpudbg watch -o dumps -- sh -c 'kill -KILL $$'`).ends(-int(syscall.SIGKILL))

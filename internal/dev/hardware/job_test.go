@@ -27,7 +27,7 @@ var (
 func workspace(t testing.TB, folder string) string {
 	t.Helper()
 	if *bin == "" {
-		t.Skip("needs an NVIDIA GPU: run `make test-nvidia` where there is one")
+		t.Skip("needs an NVIDIA GPU, which CI lacks: run `make test-nvidia` where there is one")
 	}
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, os.DirFS(folder)); err != nil {

@@ -19,7 +19,7 @@ func (s *screen) launchedBy() {
 		s.section("Replayed by")
 	}
 	s.hostStack(l.Stack, 3)
-	for _, other := range l.Others {
+	for _, other := range l.Others[:s.limit(len(l.Others), 2)] {
 		s.section("or by")
 		s.hostStack(other.Stack, 2)
 	}
@@ -29,12 +29,13 @@ func (s *screen) launchedBy() {
 
 func (s *screen) pending() {
 	p := s.verdict.Pending
-	if p == nil {
+	if p == nil || s.verdict.Launch != nil {
 		return
 	}
 	s.section("Not awaited")
-	for i, call := range p.Calls {
-		if left := p.Count - len(p.Calls); left > 0 && i == len(p.Calls)/2 {
+	calls := p.Calls[:s.limit(len(p.Calls), 3)]
+	for i, call := range calls {
+		if left := p.Count - len(calls); left > 0 && i == len(calls)/2 {
 			s.say(fmt.Sprintf("and %s more, then", terminal.Number(left)), s.palette.Faint)
 		}
 		s.say(call.Subject(), s.palette.Name)
@@ -74,5 +75,5 @@ func (s *screen) hostFrame(frame diagnose.HostFrame, look style) {
 			text += ":  " + strings.TrimSpace(source.Lines[frame.Line-1])
 		}
 	}
-	s.say(terminal.Clip(terminal.Clean(text), max(s.room(), len(frame.Label()))), look)
+	s.say(terminal.Clip(terminal.Clean(text), s.room()), look)
 }

@@ -21,6 +21,9 @@ const (
 	pendingShown = 2
 )
 
+// TurnedOff says why a job has no record.
+const TurnedOff = "the job was watched with --no-record"
+
 var libraryName = regexp.MustCompile(`/recorder-[0-9a-f]+\.so$`)
 
 func isOurs(path string) bool { return libraryName.MatchString(path) }
@@ -29,7 +32,7 @@ func isOurs(path string) bool { return libraryName.MatchString(path) }
 func (r *Record) Join(table *symbols.Table, pages []wave.Address) *wave.LaunchRecord {
 	switch {
 	case !r.records:
-		return &wave.LaunchRecord{Missing: "the job was watched with --no-record"}
+		return &wave.LaunchRecord{Missing: TurnedOff}
 	case r.header().now == 0:
 		return &wave.LaunchRecord{Missing: "gpudbg's recorder was not loaded into the process, or saw no call of CUDA or HIP"}
 	}

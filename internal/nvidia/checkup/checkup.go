@@ -34,7 +34,7 @@ func examine(e *doctor.Exam) {
 
 func checkVariables(e *doctor.Exam, env settings.Env) {
 	const id, watch = "cuda_variables", "Run the job under gpudbg watch"
-	small := "export " + settings.FlagList + "=" + settings.Small.String()
+	small := "export " + settings.FlagList + "=" + settings.Unwatched.String()
 	if env.On(settings.OnException) {
 		e.Add(id, doctor.OK, settings.OnException+" is 1.", "")
 	} else {
@@ -57,6 +57,13 @@ func checkVariables(e *doctor.Exam, env settings.Env) {
 		e.Add(id, doctor.Fail, "With skip_global_memory but without skip_constbank_memory, the driver breaks off the dump of most PyTorch jobs.", small)
 	case !flags.Has(settings.SkipGlobalMemory) && !env.On(settings.Lightweight):
 		e.Add(id, doctor.Note, "A dump will hold all GPU memory in use, and writing it can take minutes.", small)
+	}
+	if env.On(settings.OnException) && env("GPUDBG_RECORD") == "" {
+		e.Add(id, doctor.Warn, "With dumps on, driver 580 can report success after a bad store at a kernel's end, and hangs at a fault once torch.profiler has run.",
+			watch+", which prevents both. No variable does.")
+		if flags.Has(settings.SkipAbort) {
+			e.Add(id, doctor.Warn, "With skip_abort, the driver often reports success even after a dump.", "Take skip_abort out.")
+		}
 	}
 	if !env.On(settings.OnRequest) {
 		e.Add(id, doctor.Note, "A job that hangs cannot be asked for its warps.", watch+", or: export "+settings.OnRequest+"=1")

@@ -83,7 +83,7 @@ var crashes = map[string]struct {
 		stack: "exchange", says: "rank 5, but its cluster has only ranks 0 to 1",
 	},
 	"gone": {
-		fault: wave.MemoryViolation, source: "gone.cu",
+		fault: wave.MemoryViolation, source: "gone.cu", access: wave.Write,
 		stack: "publish", says: "has since ended",
 	},
 	"hang_lock": {

@@ -82,6 +82,9 @@ func (d *driver) Users() (users []procfs.PID) {
 	return users
 }
 
+// NeedsInsider implements [source.Guarded].
+func (*driver) NeedsInsider() {}
+
 // anyGuarded reports whether the library is at work in any process of the job.
 func (d *driver) anyGuarded() bool {
 	for p := range d.informed.Range {

@@ -43,7 +43,10 @@ var (
 	Known = Flags{
 		SkipOriginalCode, SkipGlobalMemory, "skip_shared_memory", SkipLocalMemory, SkipConstants, SkipAbort, Gzip, "faulted_contexts_only", NoErrorBarrier, LogOnly,
 	}
-	// Small gives a dump whose size and time do not grow with the memory allocated, and lets the program report its own error.
+	// Unwatched gives a dump whose size and time do not grow with the memory allocated. The driver then
+	// aborts the program, as it might otherwise tell it that all went well.
+	Unwatched = Flags{SkipOriginalCode, SkipGlobalMemory, SkipConstants}
+	// Small also lets the program report its own error, which is safe only with the recorder's library.
 	Small = Flags{SkipOriginalCode, SkipGlobalMemory, SkipConstants, SkipAbort}
 	// WithMemory is Small with all of the GPU's memory.
 	WithMemory = Flags{SkipOriginalCode, SkipAbort}

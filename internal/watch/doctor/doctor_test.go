@@ -95,7 +95,10 @@ func TestExamine(t *testing.T) {
 		{"Yama", settings{"proc/sys/kernel/yama/ptrace_scope": "1"}, nil, doctor.Yes, "not attach"},
 		{"Yama and the capability", settings{"proc/sys/kernel/yama/ptrace_scope": "2", "proc/self/status": "CapEff:\t0000000000080000"}, nil, doctor.Yes, "lets gpudbg attach"},
 		{"CUDA by default", settings{h100: "Model: \t NVIDIA H100"}, nil, doctor.No, "export CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1"},
-		{"CUDA asked", settings{h100: "Model: \t NVIDIA H100", cudaOn: "1"}, nil, doctor.Yes, "1 NVIDIA H100 GPU"},
+		{"CUDA asked", settings{h100: "Model: \t NVIDIA H100", cudaOn: "1"}, nil, doctor.Maybe, "can report success"},
+		{"CUDA under watch", settings{h100: "Model: \t NVIDIA H100", cudaOn: "1", "$GPUDBG_RECORD": "x"}, nil, doctor.Yes, "1 NVIDIA H100 GPU"},
+		{"CUDA goes on", settings{h100: "", cudaOn: "1", "$CUDA_COREDUMP_GENERATION_FLAGS": "skip_abort"}, nil, doctor.Maybe, "Take skip_abort out"},
+		{"CUDA breaks off", settings{h100: "", cudaOn: "1", "$CUDA_COREDUMP_GENERATION_FLAGS": "skip_global_memory"}, nil, doctor.No, "skip_constbank_memory"},
 		{"CUDA only logs", settings{h100: "", cudaOn: "1", "$CUDA_COREDUMP_GENERATION_FLAGS": "skip_abort,log_only"}, nil, doctor.No, "log_only"},
 		{"CUDA mistyped", settings{h100: "", cudaOn: "1", "$CUDA_COREDUMP_GENERATION_FLAGS": "skip_global\x1b"}, nil, doctor.Maybe, `"skip_global\x1b"`},
 	} {

@@ -1,6 +1,8 @@
 package listen
 
 import (
+	"slices"
+
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/host/recorder"
 	"gpudbg/internal/host/tracer"
@@ -10,6 +12,10 @@ import (
 
 // startRecorder returns the environment in which a job loads the recorder. Without it the job still runs.
 func (l *listener) startRecorder(env []string) []string {
+	if l.options.NoRecord && !slices.ContainsFunc(l.options.Drivers, func(d source.Driver) bool { _, ok := d.(source.Guarded); return ok }) {
+		l.unrecorded = recorder.TurnedOff
+		return env
+	}
 	var err error
 	if l.recorder, err = recorder.New(!l.options.NoRecord); err != nil {
 		l.warn("the recorder cannot be loaded, so verdicts will not name your lines: %v", err)

@@ -94,6 +94,9 @@ type Insider interface {
 	EndLoan()
 }
 
+// Guarded is a Driver whose jobs need the recorder's library even if nothing is to be recorded.
+type Guarded interface{ NeedsInsider() }
+
 // Informed is a Process that has a use for an Insider. It is told of one before the process runs.
 type Informed interface{ Inform(Insider) }
 
