@@ -129,15 +129,19 @@ const longestCollection = 25 * time.Second
 
 // holds reports whether a signal is put off until a dump is written.
 func (w *worker) holds(thread tracer.Thread, signal unix.Signal) bool {
-	if w.shield.holds(thread, signal) {
-		return true
+	t := w.listener.tracer
+	if w.record != nil && endsProcess(signal) && w.record.Dumping() {
+		w.shield.raise()
+		time.AfterFunc(longestCollection, func() { w.shield.lower(t) })
 	}
-	if w.record == nil || !endsProcess(signal) || !w.record.Dumping() {
+	if !w.shield.holds(thread, signal) {
 		return false
 	}
-	w.shield.raise()
-	time.AfterFunc(longestCollection, func() { w.shield.lower(w.listener.tracer) })
-	return w.shield.holds(thread, signal)
+	if signal == unix.SIGTERM {
+		// The thread may be the one that writes the dump, or hold a lock which that needs.
+		go func() { _ = t.Continue(thread.ID, 0) }()
+	}
+	return true
 }
 
 func endsProcess(signal unix.Signal) bool { return signal == unix.SIGTERM || signal == unix.SIGABRT }
@@ -174,6 +178,11 @@ func (s *shield) lower(t *tracer.Tracer) {
 	s.raised, s.held = false, nil
 	s.mu.Unlock()
 	for thread, signal := range held {
-		_ = t.Continue(thread.ID, signal) // It may have been killed since.
+		// It may have been killed since.
+		if signal == unix.SIGTERM {
+			_ = unix.Kill(int(thread.Process), signal)
+		} else {
+			_ = t.Continue(thread.ID, signal)
+		}
 	}
 }
