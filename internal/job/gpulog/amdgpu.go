@@ -40,6 +40,7 @@ func amdgpuEvents() []eventForm {
 			`[Pp]oison is consumed|RAS poison consumption`, "oison is consumed", "oison consumption"),
 		event("bad_page_limit", BlameHardware, "", "So much of the GPU's memory has been retired after uncorrectable errors that it needs service.",
 			`Saved bad pages \d+ reaches threshold|RAS records:\d+ exceed threshold`, " reaches threshold value", " exceed threshold"),
+		event("init_failed", BlameUnknown, "", "The driver could not start the GPU.", `amdgpu.*Fatal error during GPU init`, "error during GPU init"),
 		event(DeviceLost, BlameHardware, answer.RebootNode, offTheBus, `amdgpu.*device lost from bus`, "lost from bus"),
 		event("iommu_fault", BlameUnknown, "", "The host's IOMMU refused an access by the GPU: look at the iommu=pt and ACS settings.",
 			`amdgpu .*IO_PAGE_FAULT`, "IO_PAGE_FAULT"),

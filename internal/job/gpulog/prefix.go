@@ -19,7 +19,7 @@ type prefixForm struct {
 const maxPrefixes = 10
 
 // juliaFrame starts with a number in brackets that is no rank.
-var juliaFrame = &pattern{source: `^\[\d+\] [^\s\[]+(?: expansion)?(?:\(.*\))? at \S+:\d+$`}
+var juliaFrame = &pattern{source: `^\[\d+\] .* at (?:\S+\.jl|unknown|none|\w+\[\d+\]):\d+$`}
 
 var prefixForms = sync.OnceValue(func() []prefixForm {
 	rank := func(match []string, o *Origin, _ Options) bool {
@@ -147,7 +147,12 @@ func launcherRank(match []string, o *Origin, _ Options) bool {
 }
 
 func bareNumber(match []string, o *Origin, options Options) bool {
-	o.bareTask = o.bareTask || !o.task.Known
+	// Of two, as from jsrun or from srun under ctest, the inner is the task.
+	if o.bareTask && !o.ownRank {
+		o.task, o.Rank, o.bareTask = decimal(match[1]), decimal(match[1]), false
+		return true
+	}
+	o.bareTask = !o.task.Known
 	return launcherRank(match, o, options)
 }
 

@@ -24,6 +24,7 @@ func nccl() Producer {
 			"Got async event", "Got async error event", "async fatal event"),
 		network("Network error on InfiniBand or RoCE: {call} failed[: {error}]", "The adapter refused. Check its port, NCCL_IB_HCA, NCCL_IB_GID_INDEX and ulimit -l.",
 			`Call to (?P<call>ibv_(?:modify|reg|create)\w+) failed(?: with (?:error |\d+ )(?P<error>[A-Za-z ]*[a-z]))?`, "Call to ibv_modify", "Call to ibv_reg_", "Call to ibv_create"),
+		{Anchors: []string{"non-fatal async event: port error"}, Kind: NetworkError, Use: Hint, Pattern: `(?P<port_down>\w+:\d+) Got non-fatal async event`},
 		network("Network error on the fabric (libfabric)[: {error}]", fabric,
 			`NET/OFI .*completed with error(?:.*?Error: (?:-?\d+ \()?(?P<error>[^.)]+))?`, " completed with error"),
 		network("Network error on InfiniBand or RoCE", fabric, `communicator encountered a fatal error \(detected in`, "communicator encountered a fatal error"),
@@ -44,9 +45,9 @@ func nccl() Producer {
 			Title: "Two ranks use one GPU", Meaning: "Call set_device with the local rank, and start no more ranks than there are GPUs."},
 		{Anchors: []string{" shared memory segment "}, Kind: OutOfMemory, Action: answer.FixProgram, Pattern: `Error while creating shared memory segment \S+ \(size (?P<asked_for>\d+)`,
 			Title: "Out of memory in /dev/shm", Meaning: "Give the container more shared memory, as with --shm-size."},
-		{Anchors: []string{"remote process exited or there was a network", "NCCL error in: ", "NCCL communicator was aborted", "NCCL error: unhandled "},
+		{Anchors: []string{"remote process exited or there was a network", "NCCL error in: ", "NCCL communicator was aborted", "NCCL error: unhandled ", "ncclSystemError: "},
 			Kind: CommunicationError, Use: Echo, Unless: `unhandled cuda error`,
-			Pattern: `(?P<error>remote process exited or there was a network error|communicator was aborted|unhandled system error)`,
+			Pattern: `(?P<error>remote process exited or there was a network error|communicator was aborted|unhandled system error|^ncclSystemError)`,
 			Title:   "NCCL failed: {error}", Meaning: "The first error is elsewhere: on a peer, or in a line that NCCL_DEBUG=WARN prints."},
 	}}
 }

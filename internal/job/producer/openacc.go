@@ -5,10 +5,12 @@ import "gpudbg/internal/job/answer"
 // openACC has the messages of the offload runtimes of NVIDIA (once PGI), Cray, GCC and LLVM.
 func openACC() Producer {
 	const absent = "A kernel needs data that no data region had put on the GPU, or only a part of it."
-	where := []string{`^File: (?P<file>\S+)`, `^Function: (?P<function>[^:\s]+)`, `^Line: (?P<line>\d+)`, `^file:(?P<file>\S+) (?P<function>\S+) line:(?P<line>\d+)`}
+	where := []string{`^File: (?P<file>\S+)`, `^Function: (?P<function>[^:\s]+)`, `^Line: (?P<line>\d+)`,
+		// Pasting often breaks this one at its spaces.
+		`^(?:name=(?P<array>\S+) )?(?:file:)?(?P<file>\S*/\S+|\S+\.\w+)?\s*(?P<function>\w+) line:(?P<line>\d+)$`, `^(?:name=(?P<array>\S+) )?(?:file:)?(?P<file>/\S+\.\w+)$`}
 	return Producer{"OpenACC", []Rule{
-		{Anchors: []string{"PRESENT clause was not found", "is partially present on "}, Kind: MissingData, Action: answer.FixProgram, Meaning: absent,
-			Pattern: `FATAL ERROR: .*(?P<state>not found|partially present) on (?:the )?device[ \d]*(?::\s*name=(?P<array>\S+))?`, Then: where, Reach: 2,
+		{Anchors: []string{" clause was not found on", "is partially present on "}, Kind: MissingData, Action: answer.FixProgram, Meaning: absent,
+			Pattern: `FATAL ERROR: .*(?P<state>not found|partially present) on (?:the )?device[ \d]*(?::\s*name=(?P<array>\S+))?`, Then: where, Reach: 3,
 			Title: "Data[ {array}] is not present on the GPU[, at {place}]"},
 		{Anchors: []string{"find_in_present_table failed"}, Kind: MissingData, Action: answer.FixProgram, Meaning: absent,
 			Pattern: `find_in_present_table failed for '(?P<array>[^']*)'(?:.* from ` + fileLine + `)?`, Title: "Data {array} is not present on the GPU[, at {place}]"},

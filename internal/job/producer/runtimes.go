@@ -34,6 +34,9 @@ func runtimes() Producer {
 			Unless: `(?i)failed to allocate .* from device|ran out of memory trying|retry|retrying|if you|may (?:cause|lead|run)|can (?:cause|lead)|to avoid|^case |^if `,
 			Pattern: library + `.*` + failed + `|` + failed + `.*` + library +
 				`|(?:CUDA_ERROR_OUT_OF_MEMORY|hipErrorOutOfMemory)`},
+		{Anchors: []string{"Error: CUDA error: ", "Error: HIP error: ", "():  CUDA error: ", "CUDA error: invalid", "CUDA error: unknown", "exception: CUDA error: ", "Error: cuDNN error: "},
+			Kind: wave.UnknownFault, Use: Echo, Pattern: `(?P<library>CUDA|HIP|cuDNN) error: (?P<error>[A-Z_]{8,}|[\w/ -]*\w)`, Title: "{library} error: {error}",
+			Meaning: "A call into the GPU's libraries failed. The error does not say whether the program or the machine is at fault."},
 		{Anchors: []string{"Unable to determine the device handle", "GPU is lost. "}, Kind: wave.HardwareError, Action: answer.RebootNode,
 			Pattern: `(?:for (?:GPU ?|gpu )(?:\d+: )?(?P<pci>[0-9A-Fa-f:.]{7,}): )?GPU is lost\. +Reboot the system`,
 			Title:   "GPU[ {pci}] is lost", Meaning: "The GPU no longer answers on the PCIe bus."},

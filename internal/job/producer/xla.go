@@ -6,7 +6,7 @@ import "gpudbg/internal/job/answer"
 func xla() Producer {
 	const (
 		// A rendezvous is named by its purpose, then its rank and devices.
-		name    = "`?(?P<step>[^`;\\d]*?)(?: for rank (?P<clique_rank>\\d+)| \\d[^`;]*?)?(?:;[^`]*?(?:devices=(?P<devices>(?:\\d+:)?\\[[^\\]]*\\])[^`]*?)?)?`?"
+		name    = "`(?P<rendezvous>(?P<step>[A-Za-z][A-Za-z _-]*?)(?: for rank \\d+| \\d+)?(?:[;:][^`]*)?)`"
 		meaning = "Not all of XLA's devices or processes came to a rendezvous. One is stuck, slow, or runs another program."
 	)
 	return Producer{"XLA", []Rule{

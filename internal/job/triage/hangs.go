@@ -30,9 +30,11 @@ func (q *inquiry) mismatch() *ruling {
 	timeouts := only(q.waiting, func(f *Failure) bool {
 		return f.Clues.Op != "" && f.Step.Known && f.Rank.Known && !isTransfer(f.Clues.Op)
 	})
-	if len(timeouts) < 2 || slices.ContainsFunc(timeouts, func(f *Failure) bool { return f.Step != timeouts[0].Step || f.Clues.Group != timeouts[0].Clues.Group }) {
+	if len(timeouts) < 2 {
 		return nil
 	}
+	first := slices.MinFunc(timeouts, func(a, b *Failure) int { return cmp.Compare(a.Step.Value, b.Step.Value) })
+	timeouts = only(timeouts, func(f *Failure) bool { return f.Step == first.Step && !conflict(f.Clues.Group, first.Clues.Group) })
 	camps := map[string][]*Failure{}
 	for _, f := range timeouts {
 		call := f.Clues.Op

@@ -184,6 +184,8 @@ func messageRecord(m *gpulog.Message, kernel gpulog.Text) *Failure {
 	case m.Producer != "" && m.Fault != gpulog.CollectiveTimeout, m.Echo(), m.Fault == wave.UnknownFault && m.Summary != "":
 		if f.Summary = m.Summary; m.Source.Place() != "" && !m.Echo() {
 			parts = append(parts, m.Source.Place())
+		} else if m.Fault == wave.UnknownFault && m.Fact("library") != "" {
+			parts = append(parts, m.Fact("error"))
 		}
 	}
 	f.Signature = logSignature(m.Fault, label, parts...)
