@@ -12,7 +12,7 @@ DIST := dist
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 FUZZTIME ?= 5m
 
-.PHONY: build demo install manual docs dist fuzz test test-long test-slurm test-nvidia bench-nvidia lint bench picture clean
+.PHONY: build demo install manual docs dist fuzz test test-long test-slurm test-nvidia pytorch bench-nvidia lint pytorch bench picture clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -82,6 +82,10 @@ $(LINT):
 $(TEST):
 	GOBIN=$(abspath $(@D)) go install gotest.tools/gotestsum@$(subst gotestsum-,,$(@F))
 	mv $(@D)/gotestsum $@
+
+# For the real jobs of test-long, and the peers of bench's flight and job suites. It needs micromamba.
+pytorch:
+	micromamba create -q -y -p $${XDG_CACHE_HOME:-$$HOME/.cache}/gpudbg/pytorch -c conda-forge python=3.12 pytorch-cpu=2.13 numpy tabulate py-spy
 
 # SUITES chooses among the suites in internal/dev/bench.
 bench: build

@@ -19,6 +19,7 @@ var suites = []suite{
 	{"write", benchWrite},
 	{"triage", benchTriage},
 	{"log", benchLog},
+	{"flight", benchFlight},
 	{"cuda", benchCUDA},
 	{"tui", benchTUI},
 	{"dap", benchDAP},

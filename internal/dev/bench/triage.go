@@ -44,7 +44,7 @@ func benchTriage(b *bench) error {
 		}
 	}
 	loop := time.Since(start)
-	b.atLeast("triage 1,000 dumps: times faster than a loop of dbgapi", ratio(loop, t[0]), 10, versus(t[0], loop))
+	b.atLeast("triage 1,000 dumps: times faster than a loop of dbgapi", ratio(loop, t[0]), 30, versus(t[0], loop))
 	b.atMost("triage 10,000 dumps: times the time of 1,000", ratio(t[1], t[0]), 11, versus(t[1], t[0]))
 	peak, err := peakMemory(gpucore, "triage", "--json", large)
 	b.atMost("triage 10,000 dumps: resident MiB", float64(peak.resident), 256, "")
@@ -122,7 +122,7 @@ func benchLog(b *bench) error {
 	if err != nil {
 		return err
 	}
-	b.atLeast("log 1 GiB: share of the speed of grep -c", ratio(t[1], t[0]), 0.334, versus(t[0], t[1]))
+	b.atLeast("log 1 GiB: share of the speed of grep -c", ratio(t[1], t[0]), 1, versus(t[0], t[1]))
 	smallPeak, err := peakMemory(gpucore, "log", small)
 	if err != nil {
 		return err

@@ -188,16 +188,17 @@ func (p *pickler) entry(id int64, call Call, group Group, c *progress) {
 	p.op("u")
 }
 
-// Stalled returns the dump of one rank of a job with 8 ranks to a tensor-parallel
-// group, in which the late rank has not made the last of so many calls.
+// Together is how many ranks a tensor-parallel group of [Stalled] has.
+const Together = 8
+
+// Stalled returns the dump of one rank of a job in which the late rank has not made the last of so many calls.
 func Stalled(rank, ranks, late, entries int) []byte {
-	const together = 8
 	world := make([]int, ranks)
 	for i := range world {
 		world[i] = i
 	}
-	first := rank / together * together
-	groups := []Group{{"0", "default_pg", world}, {strconv.Itoa(1 + rank/together), "tensor_parallel", world[first:min(first+together, ranks)]}}
+	first := rank / Together * Together
+	groups := []Group{{"0", "default_pg", world}, {strconv.Itoa(1 + rank/Together), "tensor_parallel", world[first:min(first+Together, ranks)]}}
 	calls := make([]Call, entries)
 	for i := range calls {
 		calls[i] = Call{Group: 1, Op: "nccl:all_reduce", Type: "BFloat16", Size: 1 << 24, Line: 20, State: Completed}

@@ -35,13 +35,17 @@ func isPickle(head []byte) bool {
 
 // Recognise reports whether a file that starts with head is a flight recorder's dump.
 func Recognise(head []byte) bool {
-	format := "%s"
-	if !isPickle(head) {
-		head, _ = io.ReadAll(unpack.Text(bufio.NewReader(bytes.NewReader(head)))) // reading memory does not fail
-		if head, format = bytes.TrimLeft(head, "\uFEFF \t\r\n"), `"%s"`; !bytes.HasPrefix(head, []byte("{")) {
-			return false
-		}
+	if isPickle(head) {
+		return hasKey(head, "%s")
 	}
+	head, _ = io.ReadAll(unpack.Text(bufio.NewReader(bytes.NewReader(head)))) // reading memory does not fail
+	return bytes.HasPrefix(bytes.TrimLeft(head, "\uFEFF \t\r\n"), []byte("{")) && Quoted(head)
+}
+
+// Quoted reports whether text has a dump's JSON in it, whatever else it has.
+func Quoted(text []byte) bool { return hasKey(text, `"%s"`) }
+
+func hasKey(head []byte, format string) bool {
 	return slices.ContainsFunc([]string{"pg_config", "pg_status", "profiling_name", "collective_seq_id", "nccl_comm_state"},
 		func(key string) bool { return bytes.Contains(head, fmt.Appendf(nil, format, key)) })
 }

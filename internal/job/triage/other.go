@@ -46,6 +46,7 @@ func (r *run) readOther(f *file) *harvest {
 		}
 		return &harvest{}
 	}
+	quotesFlight := flight.Quoted(head)
 	log, err := gpulog.ScanStream(buffered, time.Unix(0, f.modified))
 	switch {
 	case namedLikeDump(f.path) && (err != nil || log.Empty()):
@@ -54,6 +55,8 @@ func (r *run) readOther(f *file) *harvest {
 		return r.refuse(f, errUnknownFile)
 	case err != nil:
 		return r.refuse(f, err)
+	case quotesFlight && log.Empty():
+		return r.refuse(f, errors.New("a flight recorder's dump, but other text stands before its JSON"))
 	}
 	name := r.Shard.name(f.path)
 	found := harvestOfLog(log, name, func() Origin { return r.originOf(originOfName(f.inner())) })

@@ -86,10 +86,10 @@ func (q *inquiry) nothing() string {
 	switch at := slices.IndexFunc(q.Notes, func(f *Failure) bool { return f.Evidence == FromDriver }); {
 	case at >= 0:
 		return "No failure recognised, but the driver notes: " + q.Notes[at].Summary
-	case len(q.Flights) > 0:
-		return "Nothing recognised: no rank waits in the flight records"
 	case len(q.Unreadable) > 0:
 		return "Nothing recognised in the files that could be read"
+	case len(q.Flights) > 0:
+		return "Nothing recognised: no rank waits in the flight records"
 	}
 	return "Nothing recognised: no dump or message of a failure that gpucore knows"
 }

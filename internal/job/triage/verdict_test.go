@@ -134,7 +134,8 @@ func TestFlightRecordsOfTwoJobsAreNotMixed(t *testing.T) {
 	f.stalled("monday/", 4, 1)
 	f.stalled("tuesday/", 4, 2)
 	f.write("nameless", string(testflight.Stalled(0, 4, 2, 5)))
-	if r := f.triage(); r.CulpritRanks != nil || !strings.Contains(r.Headline, "2 jobs") || len(r.Unreadable) != 1 {
+	f.write("pasted_3", "```json\n{\"pg_config\": {}}\n```\n")
+	if r := f.triage(); r.CulpritRanks != nil || !strings.Contains(r.Headline, "2 jobs") || len(r.Unreadable) != 2 {
 		t.Errorf("%s", render(t, "text", r))
 	}
 }
