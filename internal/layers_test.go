@@ -18,7 +18,7 @@ var layers = []string{
 	"store/shrink/format amd/amdshrink nvidia/cudashrink",
 	"vendors",
 	"job/answer",
-	"job/flight job/producer",
+	"job/flight job/producer job/standing",
 	"host/hostsym host/recorder host/stacks debuginfo/unwind debuginfo/eval job/gpulog job/rank",
 	"diagnose debug/wavelist",
 	"store/shrink store/output store/extract store/collect",

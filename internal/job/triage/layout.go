@@ -121,10 +121,13 @@ func (b *Bucket) verdictText() string {
 
 // totals says what was read and found.
 func (r *Report) totals() string {
-	text := fmt.Sprintf("%s in %s, from %s and %s", terminal.Count(len(r.Failures), "failure"), terminal.Count(len(r.Buckets), "bucket"),
-		terminal.Count(r.Read.Dumps, "dump"), terminal.Count(r.Read.Logs, "text file"))
+	files := terminal.Count(r.Read.Dumps, "dump") + " and " + terminal.Count(r.Read.Logs, "text file")
 	if r.Read.Flights > 0 {
-		text = strings.Replace(text, " and ", ", ", 1) + " and " + terminal.Count(r.Read.Flights, "flight record")
+		files = strings.Replace(files, " and ", ", ", 1) + " and " + terminal.Count(r.Read.Flights, "flight record")
+	}
+	text := "Read " + files
+	if len(r.Failures) > 0 {
+		text = fmt.Sprintf("%s in %s, from %s", terminal.Count(len(r.Failures), "failure"), terminal.Count(len(r.Buckets), "bucket"), files)
 	}
 	if len(r.Unreadable) > 0 {
 		text += fmt.Sprintf("; %s could not be read", terminal.Count(len(r.Unreadable), "file"))
