@@ -33,7 +33,6 @@ func (d *Dump) openCUDA(given []*file) (found bool, err error) {
 		if other.kind() != HostCore {
 			return true, twoDumpsError(gpu, other)
 		}
-		warnings = append(warnings, fmt.Sprintf("%s is a whole dump, so %s is not used", gpu.path, other.path))
 		d.Host = (&pair{gpu: other}).image()
 	}
 	dump, err := cuda.Open(gpu.File, gpu.Size)

@@ -212,7 +212,7 @@ func (d *description) readLinuxNote(note *corefile.Note) {
 
 func (d *description) kind() Kind {
 	switch {
-	case d.isCUDA:
+	case d.isCUDA, d.origin.Threads != nil:
 		return SelfContained
 	case d.note == nil:
 		return HostCore

@@ -51,6 +51,8 @@ type Origin struct {
 	StalledSeconds float64 `json:"stalled_seconds,omitempty"`
 	// Launches says which of the host's lines launched the kernels, if a watcher made the dump.
 	Launches *wave.LaunchRecord `json:"launches,omitempty"`
+	// Threads is what the CPU was doing. Only our own dumps record it.
+	Threads *wave.HostThreads `json:"host_threads,omitempty"`
 	// Tool is the program and version that wrote the file.
 	Tool string `json:"tool,omitempty"`
 	// Level is "mini", "args" or "full".
@@ -68,12 +70,20 @@ type SavedMemory interface {
 	Saved() []wave.Range
 }
 
+// HostOnly returns the image of a process without a GPU, of which the origin has the threads.
+func HostOnly(origin Origin) *Image {
+	return &Image{Memory: newFileMemory(nil, &wave.MemoryMap{}), Origin: origin}
+}
+
 // Decode builds a snapshot that reads from the image's memory.
 func (img *Image) Decode() (*wave.Snapshot, error) { return img.DecodeThrough(img.Memory) }
 
 // DecodeThrough is Decode with all reads that matter going through view, a wrapper
 // of the image's memory. Recording them tells which bytes a smaller dump needs.
 func (img *Image) DecodeThrough(view wave.Memory) (*wave.Snapshot, error) {
+	if img.State == nil && img.Origin.Threads != nil {
+		return &wave.Snapshot{Vendor: wave.NoVendor, Memory: view}, nil
+	}
 	note, warnings, err := amdgpu.ParseNote(img.State)
 	if err != nil {
 		return nil, err

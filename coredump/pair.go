@@ -65,9 +65,9 @@ func (d *Dump) pairUp(given []*file, options Options) (*pair, error) {
 	}
 	for _, f := range given {
 		switch {
-		case f.note != nil && p.gpu != nil:
+		case f.kind() != HostCore && p.gpu != nil:
 			return nil, twoDumpsError(p.gpu, f)
-		case f.note != nil:
+		case f.kind() != HostCore:
 			p.gpu = f
 		case p.host != nil:
 			return nil, fmt.Errorf("%s, like %s, %w: both are CPU cores, and one of the two must be the runtime's gpucore.PID", p.host.path, f.path, ErrNoGPU)

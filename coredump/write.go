@@ -39,8 +39,10 @@ func Write(w io.Writer, img *Image, options WriteOptions) error {
 	if len(img.HostNotes) > 0 {
 		core.Notes = append(core.Notes, img.HostNotes)
 	}
-	state := elfwriter.Note{Name: amdgpu.NoteName, Type: amdgpu.NoteType, Data: bytes.NewReader(img.repairedState())}
-	core.Notes = append(core.Notes, []elfwriter.Note{state}, own)
+	if img.State != nil {
+		core.Notes = append(core.Notes, []elfwriter.Note{{Name: amdgpu.NoteName, Type: amdgpu.NoteType, Data: bytes.NewReader(img.repairedState())}})
+	}
+	core.Notes = append(core.Notes, own)
 
 	memoryMap := img.Memory.Map()
 	for _, r := range Readable(img.Memory, options.Keep) {

@@ -33,6 +33,8 @@ type Vendor string
 const (
 	AMD    Vendor = "amd"
 	NVIDIA Vendor = "nvidia"
+	// NoVendor is for a process of which only the host's threads were taken.
+	NoVendor Vendor = "none"
 )
 
 // Terms are a vendor's own words for the parts of the model, in the singular.

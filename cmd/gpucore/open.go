@@ -11,6 +11,7 @@ import (
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/host/stacks"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/trap"
 )
@@ -76,10 +77,14 @@ func (f *dumpFlags) openDump(cmd *cobra.Command, paths []string) (*coredump.Dump
 			return nil, fmt.Errorf("%s is a folder: name a dump in it, or use `gpucore triage` for all of it", path)
 		}
 	}
-	return coredump.Open(paths, coredump.Options{
+	dump, err := coredump.Open(paths, coredump.Options{
 		AssumeABI: version,
 		Progress:  func(path string, done, total int64) { progress.Bytes("unpacking "+filepath.Base(path), done, total) },
 	})
+	if err == nil {
+		stacks.Complete(dump, f.sysroot)
+	}
+	return dump, err
 }
 
 // symbolOptions searches the dump's own folders after those given.

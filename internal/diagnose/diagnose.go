@@ -28,6 +28,8 @@ type Options struct {
 	Stalled time.Duration
 	// Launches is nil unless a watcher made the dump.
 	Launches *wave.LaunchRecord
+	// Threads is nil if the host's are unknown.
+	Threads *wave.HostThreads
 
 	// compared are logs that the finished verdict is held against.
 	compared []Log
@@ -103,7 +105,10 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 	v.FaultedWaves = len(faulted)
 	q.listReports()
 	unshown := q.unshownReports(faulted)
+	q.listHostThreads()
 	switch {
+	case snapshot.Vendor == wave.NoVendor:
+		q.explainHostAlone()
 	case len(faulted) > 0 && (len(unshown) == 0 || unshown[0].Fault != wave.HardwareError):
 		q.explainFault(faulted)
 		q.doubtOthers(unshown)
@@ -135,6 +140,9 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 	v.Warnings = append([]string{}, slices.Concat(snapshot.Warnings, table.Warnings())...)
 	if isLibraryKernel(v) {
 		v.Warnings = slices.DeleteFunc(v.Warnings, func(warning string) bool { return strings.Contains(warning, symbols.NoLineTable) })
+	}
+	if options.Threads != nil {
+		v.Warnings = append(v.Warnings, options.Threads.Warnings...)
 	}
 	for _, log := range options.compared {
 		compareLog(v, log.Log, log.Name)

@@ -13,7 +13,7 @@ import (
 
 // OptionsFor returns what a dump's writer recorded beside the snapshot.
 func OptionsFor(origin coredump.Origin) Options {
-	options := Options{PreciseMemory: origin.PreciseMemory, Launches: origin.Launches, Stalled: time.Duration(origin.StalledSeconds * float64(time.Second))}
+	options := Options{Threads: origin.Threads, PreciseMemory: origin.PreciseMemory, Launches: origin.Launches, Stalled: time.Duration(origin.StalledSeconds * float64(time.Second))}
 	for _, page := range origin.FaultPages {
 		options.FaultPages = append(options.FaultPages, FaultPage{Address: page, Source: "the driver or runtime"})
 	}

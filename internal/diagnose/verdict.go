@@ -83,6 +83,10 @@ type Verdict struct {
 	FaultAllocation *Allocation `json:"fault_allocation"`
 	Pending         *Pending    `json:"pending_launches"`
 
+	// HostThreads has the main thread first, and is nil if unknown. Python is the interpreter's version.
+	HostThreads []HostThread `json:"host_threads"`
+	Python      Text         `json:"python"`
+
 	// Groups sorts all waves by what they are doing; the blamed wave's comes first.
 	Groups []Group `json:"wave_groups"`
 	// Hang is set if no wave faulted, or if the fault only served to force a dump.

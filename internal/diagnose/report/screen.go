@@ -34,6 +34,7 @@ func (s *screen) draw() {
 	s.arguments()
 	s.waves()
 	s.queues()
+	s.host()
 	s.section("Evidence")
 	for _, sentence := range v.Evidence {
 		s.item("- "+sentence, "  ", plain)

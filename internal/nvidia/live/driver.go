@@ -40,8 +40,8 @@ type driver struct {
 // Open returns the driver.
 func Open(options source.Options) (source.Driver, error) { return &driver{options: options}, nil }
 
-func (d *driver) Attach(_ *tracer.Tracer, pid procfs.PID, fresh bool, warn source.Warn) (source.Process, error) {
-	p, err := d.newProcess(pid, warn)
+func (d *driver) Attach(t *tracer.Tracer, pid procfs.PID, fresh bool, warn source.Warn) (source.Process, error) {
+	p, err := d.newProcess(t, pid, warn)
 	switch {
 	case err != nil:
 		return nil, err
@@ -70,7 +70,7 @@ func (d *driver) Visit(pid procfs.PID, warn source.Warn) (source.Process, error)
 	if !hasContext(memory) {
 		return nil, source.ErrNoGPU
 	}
-	return d.newProcess(pid, warn)
+	return d.newProcess(nil, pid, warn)
 }
 
 func (d *driver) Users() (users []procfs.PID) {

@@ -11,6 +11,8 @@ import (
 
 	"gpudbg/coredump"
 	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/host/stacks"
+	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/nvidia/cuda"
 	"gpudbg/internal/nvidia/settings"
 	"gpudbg/internal/watch/source"
@@ -24,7 +26,9 @@ type process struct {
 	identity procfs.Identity
 	env      settings.Env
 	warn     source.Warn
-	ready    chan struct{}
+	// tracer is nil unless a listener holds the process.
+	tracer *tracer.Tracer
+	ready  chan struct{}
 
 	// gone ends with the address space, or when we have done with it.
 	gone     context.Context
@@ -55,13 +59,13 @@ type process struct {
 	working bool
 }
 
-func (d *driver) newProcess(pid procfs.PID, warn source.Warn) (*process, error) {
+func (d *driver) newProcess(t *tracer.Tracer, pid procfs.PID, warn source.Warn) (*process, error) {
 	identity, err := pid.Identity()
 	if err != nil {
 		return nil, err
 	}
 	p := &process{
-		driver: d, pid: pid, identity: identity, env: settings.Of(pid.Environment()), warn: warn, origin: source.OriginOf(pid),
+		driver: d, tracer: t, pid: pid, identity: identity, env: settings.Of(pid.Environment()), warn: warn, origin: source.OriginOf(pid),
 		ready: make(chan struct{}, 1), begun: make(chan struct{}), settled: make(chan struct{}), unlink: func() {},
 	}
 	p.gone, p.markGone = context.WithCancel(context.Background())
@@ -106,6 +110,8 @@ func (p *process) hint() {
 func (p *process) begin() {
 	origin := source.OriginOf(p.pid)
 	if memory, err := p.pid.Map(); err == nil && memory.Complete && p.Alive() {
+		// Once the dump is written, the program is told and its threads move on.
+		origin.Threads, _ = stacks.Read(p.pid, p.tracer)
 		p.origin, p.hostMap = origin, memory
 	}
 	p.origin.Time = origin.Time

@@ -71,7 +71,7 @@ func (t *test) start() (detail string, err error) {
 	t.run, r.tracer = r, tracer.New(tracer.Hooks{
 		Started: func(start tracer.Start) {
 			r.drop()
-			p, _ := t.driver.newProcess(start.PID, func(string) {}) // Without it the wait below fails.
+			p, _ := t.driver.newProcess(nil, start.PID, func(string) {}) // Without it the wait below fails.
 			r.process.Store(p)
 		},
 		Exited: func(_ procfs.PID, status unix.WaitStatus) {

@@ -12,6 +12,7 @@ import (
 
 	"gpudbg/coredump"
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/host/stacks"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/shrink"
 )
@@ -65,6 +66,7 @@ func finish(halves []string, quota *quota, options Options, result *Result) erro
 	}
 	defer dump.Close()
 	shrink.CompleteOrigin(dump)
+	stacks.Complete(dump, options.Shrink.Symbols.Sysroot)
 	origin := &dump.Origin
 	origin.Host = cmp.Or(origin.Host, options.Host)
 	for _, half := range halves {

@@ -43,7 +43,13 @@ type request struct {
 type snapshotRequest struct {
 	Level   shrink.Level `json:"level"`
 	MaxSize int64        `json:"max_size"`
-	EndJob  bool         `json:"end_job,omitempty"`
+	wish
+}
+
+// wish is what a snapshot may do: end the job, and fall back on the host's threads alone.
+type wish struct {
+	EndJob bool `json:"end_job,omitempty"`
+	OrHost bool `json:"or_host,omitempty"`
 }
 
 type reply struct {

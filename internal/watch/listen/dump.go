@@ -60,6 +60,7 @@ func (w *worker) prepare(moment *source.Moment, options shrink.Options) (plan *s
 	options.Symbols = source.SymbolsFor(procfs.PID(moment.Origin.PID.Value), options.Symbols)
 	if w != nil {
 		moment.Origin.StalledSeconds = w.stalledFor.Seconds()
+		addThreads(&moment.Origin, w.listener.tracer)
 		w.addLaunches(moment, options.Symbols)
 	}
 	return shrink.PrepareDump(moment.Dump, options)

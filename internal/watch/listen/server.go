@@ -107,7 +107,7 @@ func (l *listener) serveRequest(ctx context.Context, conn net.Conn) (result repl
 		return result, err
 	}
 	options := shrink.Options{Level: asked.Snapshot.Level, MaxSize: asked.Snapshot.MaxSize, Symbols: files}
-	result.Summary, err = w.snapshot(ctx, options, asked.Snapshot.EndJob, frameWriter{conn})
+	result.Summary, err = w.snapshot(ctx, options, asked.Snapshot.wish, frameWriter{conn})
 	return result, err
 }
 
@@ -126,7 +126,7 @@ func readRequest(r io.Reader) (asked request, err error) {
 }
 
 // snapshot writes from a copy while the worker is free again, if the level allows that.
-func (w *worker) snapshot(ctx context.Context, options shrink.Options, endJob bool, out io.Writer) (summary *Summary, err error) {
+func (w *worker) snapshot(ctx context.Context, options shrink.Options, asked wish, out io.Writer) (summary *Summary, err error) {
 	var moment *source.Moment
 	release := func() {}
 	defer func() { release() }()
@@ -137,10 +137,13 @@ func (w *worker) snapshot(ctx context.Context, options shrink.Options, endJob bo
 			return err
 		}
 		release = slot
-		if ender, ok := w.process.(source.Ender); ok && endJob {
+		if ender, ok := w.process.(source.Ender); ok && asked.EndJob {
 			moment, err = w.captureAndEnd(ctx, ender, func() {})
 		} else {
 			moment, err = w.capture(options.Level)
+		}
+		if err != nil && asked.OrHost {
+			moment, err = hostMoment(w.pid, readThreads(w.pid, w.listener.tracer), err)
 		}
 		if err == nil && moment.Held {
 			summary, err = writeSnapshot(ctx, w, moment, options, out)

@@ -14,6 +14,7 @@ import (
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/store/shrink"
 	"gpudbg/internal/watch/source"
+	"gpudbg/wave"
 )
 
 // Summary is what a snapshot shows, in brief.
@@ -26,22 +27,46 @@ type Summary struct {
 // Snapshot writes a dump of a running process to out, and lets the process go on, unless endJob
 // allows a dump that it does not survive. If a listener holds the process, that does it.
 func Snapshot(ctx context.Context, drivers []source.Driver, pid procfs.PID, options shrink.Options, endJob bool, out io.Writer) (*Summary, error) {
-	if conn := dialHolder(pid); conn != nil {
-		defer conn.Close()
-		result, err := ask(ctx, conn, request{PID: pid, Snapshot: &snapshotRequest{options.Level, options.MaxSize, endJob}}, options.Symbols, out)
-		return result.Summary, err
-	}
-	var err error
-	for _, driver := range drivers {
-		var summary *Summary
-		if summary, err = visit(ctx, driver, pid, options, endJob, out); !errors.Is(err, source.ErrNoGPU) {
-			return summary, err
-		}
-	}
-	return nil, explainRefusal(drivers, pid, err)
+	return snapshot(ctx, drivers, pid, options, wish{EndJob: endJob}, out)
 }
 
-func visit(ctx context.Context, driver source.Driver, pid procfs.PID, options shrink.Options, endJob bool, out io.Writer) (summary *Summary, err error) {
+func snapshot(ctx context.Context, drivers []source.Driver, pid procfs.PID, options shrink.Options, asked wish, out io.Writer) (*Summary, error) {
+	if conn := dialHolder(pid); conn != nil {
+		defer conn.Close()
+		result, err := ask(ctx, conn, request{PID: pid, Snapshot: &snapshotRequest{options.Level, options.MaxSize, asked}}, options.Symbols, out)
+		return result.Summary, err
+	}
+	// Once a driver has attached, it has the main thread to itself.
+	threads, written, err := readThreads(pid, nil), &countingWriter{out: out}, source.ErrNoGPU
+	for _, driver := range drivers {
+		var summary *Summary
+		if summary, err = visit(ctx, driver, pid, threads, options, asked.EndJob, written); err == nil {
+			return summary, nil
+		} else if !errors.Is(err, source.ErrNoGPU) {
+			break
+		}
+	}
+	if !asked.OrHost || written.bytes > 0 {
+		return nil, explainRefusal(drivers, pid, err)
+	}
+	moment, err := hostMoment(pid, threads, err)
+	if err != nil {
+		return nil, err
+	}
+	return writeSnapshot(ctx, nil, moment, options, out)
+}
+
+type countingWriter struct {
+	out   io.Writer
+	bytes int
+}
+
+func (c *countingWriter) Write(p []byte) (int, error) {
+	c.bytes += len(p)
+	return c.out.Write(p)
+}
+
+func visit(ctx context.Context, driver source.Driver, pid procfs.PID, threads *wave.HostThreads, options shrink.Options, endJob bool, out io.Writer) (summary *Summary, err error) {
 	var warnings []string
 	process, err := driver.Visit(pid, func(message string) { warnings = append(warnings, message) })
 	if err != nil {
@@ -53,6 +78,9 @@ func visit(ctx context.Context, driver source.Driver, pid procfs.PID, options sh
 		moment, err = ender.CaptureAndEnd(ctx, func() {})
 	} else {
 		moment, err = process.Capture(options.Level)
+	}
+	if err == nil {
+		moment.Origin.Threads = threads
 	}
 	if err == nil && moment.Held {
 		summary, err = writeSnapshot(ctx, nil, moment, options, out)
@@ -125,7 +153,7 @@ func explainRefusal(drivers []source.Driver, pid procfs.PID, err error) error {
 			}
 		}
 	}
-	hint := "`gpudbg ps` lists the processes that use a GPU"
+	hint := "`gpudbg ps` lists the processes that use a GPU, and --job takes any"
 	if len(workers) > 0 {
 		hint = "name one of its workers: " + terminal.Ranges(workers)
 	}

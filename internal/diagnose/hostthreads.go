@@ -1,0 +1,70 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"gpudbg/wave"
+)
+
+// HostThread is a CPU thread as it was at the dump, which may be long after any launch.
+type HostThread struct {
+	ID   wave.ThreadID `json:"id"`
+	Name Text          `json:"name"`
+	// State is one of [wave.ThreadState], and unknown in a core.
+	State    Text      `json:"state"`
+	HoldsGIL bool      `json:"holds_gil"`
+	Stack    HostStack `json:"stack"`
+	// Truncated says why the stack lacks frames.
+	Truncated Text `json:"truncated"`
+}
+
+// listHostThreads gives the threads of a pool one shared stack, so that a small file cannot make a large verdict.
+func (q *inquiry) listHostThreads() {
+	host := q.options.Threads
+	if host == nil {
+		return
+	}
+	const mostFrames = 1 << 18
+	stacks, frames := map[int]HostStack{}, 0
+	for _, t := range host.Threads {
+		if _, made := stacks[t.Stack]; !made {
+			stacks[t.Stack] = append(HostStack{}, HostStackOf(host.StackOf(t))...)
+		}
+		if frames += len(stacks[t.Stack]) + 1; frames > mostFrames {
+			break
+		}
+		q.verdict.HostThreads = append(q.verdict.HostThreads, HostThread{t.ID, Text(t.Name), Text(t.State), t.HoldsGIL, stacks[t.Stack], Text(t.Truncated)})
+	}
+	q.verdict.Python = Text(host.Python)
+}
+
+// explainHostAlone explains a process that uses no GPU.
+func (q *inquiry) explainHostAlone() {
+	v := q.verdict
+	v.Fault, q.headline = wave.NoFault, "This dump has only the host's threads."
+	if len(v.HostThreads) > 0 && v.HostThreads[0].Stack.Doing() != "" {
+		q.headline += " The main thread is " + v.HostThreads[0].Stack.Doing() + "."
+	}
+	q.doubt(Guess, "One snapshot cannot tell a hang from slow progress.")
+}
+
+// Doing says where a thread is in the user's terms, as in "in get at loader.py:19", or gives "".
+func (s HostStack) Doing() string {
+	telling := s.Telling()
+	if telling < 0 {
+		return ""
+	}
+	// What the user's line called says more than where that has got to.
+	callee := ""
+	for _, f := range slices.Backward(s[:telling]) {
+		if callee = string(f.Function); callee != "" && f.Function != "wrapper" {
+			break
+		}
+	}
+	if s[telling].Line == 0 {
+		return "in " + shortName(s[telling].Function)
+	}
+	return fmt.Sprintf("in %s at %s", shortName(cmp.Or(Text(callee), s[telling].Function)), s[telling].Position())
+}
