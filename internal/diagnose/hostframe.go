@@ -35,10 +35,11 @@ const (
 
 var (
 	frameworkFile = regexp.MustCompile(`-packages/(torch|triton|cupy\w*|jax\w*|numba\w*|tensorflow|cuda)/|/torchinductor_[^/]*/|/inductor_cache/|` +
-		`^<(frozen |eval_with_key>)|/lib/python3\.\d+t?/([^/]+|(concurrent|asyncio|multiprocessing|importlib|unittest)/.*)$|^/usr/include/|/include/(c\+\+|crt|hip|cuda_runtime)|tmpxft_`)
+		`^<(frozen |eval_with_key>)|^/usr/include/|/include/(c\+\+|crt|hip|cuda_runtime)|tmpxft_`)
 	frameworkObject = regexp.MustCompile(`(^|/)(python[\d.]*t?|lib(python|c\b|pthread|stdc\+\+|ffi|cu(da|blas|dnn|fft|rand|solver|sparse)|nccl|rccl|amdhip|hip|roc|MIOpen|torch|c10)[^/]*|ld-[^/]*|_ctypes[^/]*|_*triton_launcher[^/]*)$`)
 	// CUDA's runtime and the stubs that <<<>>> calls are linked into the program.
 	frameworkFunction = regexp.MustCompile(`^(_start$|libcudart_static_|__cuda|cuda[A-Z]|hip[A-Z]|__(wrapper__)?device_stub_|std::)|::__device_stub__`)
+	pythonLibrary     = regexp.MustCompile(`/lib(64)?/python3\.\d+t?/`)
 	packageFile       = regexp.MustCompile(`-packages/`)
 )
 
@@ -46,12 +47,18 @@ func ownerOf(f wave.HostFrame) Owner {
 	switch {
 	case frameworkFile.MatchString(f.File) || frameworkFile.MatchString(f.Object) || frameworkObject.MatchString(f.Object):
 		return FrameworkCode
+	case isStandardLibrary(f.File) || isStandardLibrary(f.Object):
+		return FrameworkCode
 	case f.Language == wave.Native && (frameworkFunction.MatchString(f.Function) || f.Function == ""):
 		return FrameworkCode
 	case packageFile.MatchString(f.File) || packageFile.MatchString(f.Object):
 		return PackageCode
 	}
 	return UserCode
+}
+
+func isStandardLibrary(file string) bool {
+	return pythonLibrary.MatchString(file) && !packageFile.MatchString(file)
 }
 
 // HostStack lists frames, innermost first. It is nil if unknown.

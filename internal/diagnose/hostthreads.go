@@ -3,7 +3,9 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"gpudbg/wave"
 )
@@ -56,15 +58,23 @@ func (s HostStack) Doing() string {
 	if telling < 0 {
 		return ""
 	}
-	// What the user's line called says more than where that has got to.
-	callee := ""
-	for _, f := range slices.Backward(s[:telling]) {
-		if callee = string(f.Function); callee != "" && f.Function != "wrapper" {
-			break
-		}
-	}
 	if s[telling].Line == 0 {
 		return "in " + shortName(s[telling].Function)
 	}
-	return fmt.Sprintf("in %s at %s", shortName(cmp.Or(Text(callee), s[telling].Function)), s[telling].Position())
+	return fmt.Sprintf("in %s at %s", cmp.Or(s[:telling].callee(), shortName(s[telling].Function)), s[telling].Position())
+}
+
+// callee names what was called from outside some frames, past decorators and the interpreter's own glue.
+func (s HostStack) callee() string {
+	for _, f := range slices.Backward(s) {
+		object := path.Base(string(f.Object))
+		switch {
+		case f.Function == "", f.Function == "wrapper", strings.Contains(object, "python3"), strings.HasPrefix(object, "libffi"), isStandardLibrary(string(f.Object)):
+		case isStandardLibrary(string(f.File)):
+			return strings.TrimSuffix(path.Base(string(f.File)), ".py") + "." + string(f.Function)
+		default:
+			return shortName(f.Function)
+		}
+	}
+	return ""
 }

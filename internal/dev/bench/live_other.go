@@ -5,3 +5,5 @@ package main
 import "errors"
 
 func benchLive(*bench) error { return errors.New("live processes need Linux") }
+
+var benchStacks = benchLive

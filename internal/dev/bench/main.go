@@ -24,6 +24,7 @@ var suites = []suite{
 	{"tui", benchTUI},
 	{"dap", benchDAP},
 	{"live", benchLive},
+	{"stacks", benchStacks},
 }
 
 func main() {

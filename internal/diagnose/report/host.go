@@ -13,8 +13,8 @@ import (
 func (s *screen) host() {
 	v := s.verdict
 	var threads []diagnose.HostThread
-	for _, t := range v.HostThreads {
-		if s.options.Full || t.HoldsGIL || t.Stack.Telling() >= 0 && (v.Fault == wave.NoFault || t.Stack[t.Stack.Telling()].Line != 0) {
+	for i, t := range v.HostThreads {
+		if s.options.Full || t.HoldsGIL || t.Stack.Telling() >= 0 && (i == 0 && v.Fault == wave.NoFault || t.Stack[t.Stack.Telling()].Line != 0) {
 			threads = append(threads, t)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"debug/elf"
 	"io"
 	"slices"
+	"strings"
 
 	"gpudbg/internal/base/elfread"
 	"gpudbg/internal/debuginfo/symbols"
@@ -19,6 +20,15 @@ import (
 // Lookup returns the frames at each address of an ELF file, innermost first, with the function, file and line as far as
 // they are known. Addresses are the file's own, and must lie in an instruction: take 1 off a return address.
 func Lookup(path string, addresses []wave.Address) map[wave.Address]wave.HostStack {
+	return lookup(path, addresses, true)
+}
+
+// Names is Lookup without lines.
+func Names(path string, addresses []wave.Address) map[wave.Address]wave.HostStack {
+	return lookup(path, addresses, false)
+}
+
+func lookup(path string, addresses []wave.Address, withLines bool) map[wave.Address]wave.HostStack {
 	found := map[wave.Address]wave.HostStack{}
 	for _, address := range addresses {
 		found[address] = wave.HostStack{{Language: wave.Native}}
@@ -35,7 +45,9 @@ func Lookup(path string, addresses []wave.Address) map[wave.Address]wave.HostSta
 	for address, symbol := range symbolsAt(file, slices.Sorted(slices.Values(addresses))) {
 		found[address][0].Function = readable(symbol)
 	}
-	addLines(file, found)
+	if withLines {
+		addLines(file, found)
+	}
 	return found
 }
 
@@ -75,5 +87,9 @@ func symbolsAt(file *elf.File, sorted []wave.Address) map[wave.Address]string {
 // readable keeps a stack of templates from outweighing the rest of a mini dump.
 func readable(symbol string) string {
 	const longest = 160
+	// After a dot comes the compiler's mark for a part or a copy of the function.
+	for _, mark := range []string{".cold", ".lto_priv", ".part", ".isra", ".constprop", ".llvm"} {
+		symbol, _, _ = strings.Cut(symbol, mark)
+	}
 	return symbols.Shorten(symbols.Demangle(symbol), longest)
 }

@@ -78,7 +78,7 @@ var errStack = errors.New("the rest of the stack cannot be read")
 // caller has no PC at the thread's start.
 func (s step) caller(innermost bool) (Registers, error) {
 	base := s.get(s.rules.CFA.Reg)
-	if base.Value += uint64(s.rules.CFA.Offset); s.rules.CFA.Rule == frame.RuleExpression {
+	if base.Value += uint64(s.rules.CFA.Offset); s.rules.CFA.Rule == frame.RuleValExpression {
 		base = s.evaluate(s.rules.CFA.Expression)
 	}
 	if !base.Known {

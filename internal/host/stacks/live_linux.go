@@ -44,6 +44,14 @@ func Read(pid procfs.PID, holder *tracer.Tracer) (*wave.HostThreads, error) {
 		return nil, err
 	}
 	r := &liveReader{reader: newReader(liveMemory{memory, memoryMap}, pid.Path("root")), holder: holder}
+	host := r.readAll(pid)
+	if len(host.Threads) == 0 {
+		return nil, fmt.Errorf("process %d: %w", pid, procfs.ErrGone)
+	}
+	return host, nil
+}
+
+func (r *liveReader) readAll(pid procfs.PID) *wave.HostThreads {
 	ids := slices.DeleteFunc(pid.Threads(), func(id procfs.PID) bool { return id == pid })
 	for _, id := range slices.Insert(ids, 0, pid) {
 		if status, err := id.Status(); err == nil && states[status.State] != "" && !r.add(r.read(id, status)) {
@@ -57,10 +65,7 @@ func Read(pid procfs.PID, holder *tracer.Tracer) (*wave.HostThreads, error) {
 	if status, err := pid.Status(); err == nil {
 		host.Parent = wave.Known(int(status.Parent))
 	}
-	if len(host.Threads) == 0 {
-		return nil, fmt.Errorf("process %d: %w", pid, procfs.ErrGone)
-	}
-	return host, nil
+	return host
 }
 
 var errRunning = errors.New("it was running, and could not be stopped")

@@ -124,7 +124,12 @@ func (r *reader) nameFrames() names {
 	}
 	var lookups sync.WaitGroup
 	for object, addresses := range found {
-		lookups.Go(func() { maps.Copy(addresses, hostsym.Lookup(object.File, slices.Collect(maps.Keys(addresses)))) })
+		lookup := hostsym.Lookup
+		// Python's own lines are of no use to its user, and would take longer than all the rest.
+		if strings.Contains(path.Base(object.Path), "python") && !strings.Contains(object.Path, ".cpython-") || strings.Contains(object.Path, "/lib-dynload/") {
+			lookup = hostsym.Names
+		}
+		lookups.Go(func() { maps.Copy(addresses, lookup(object.File, slices.Collect(maps.Keys(addresses)))) })
 	}
 	lookups.Wait()
 	return found
