@@ -54,7 +54,7 @@ func (c choice[T]) Set(word string) error {
 func (m *machineFlags) register(flags *pflag.FlagSet) {
 	d := &m.chosen.Driver
 	flags.SortFlags = false
-	flags.StringSliceVar(&m.arches, "arch", []string{"gfx942"}, "the machine's `GPUS`, with commas between: gfx942, gfx90a, or the integrated gfx1036")
+	flags.StringSliceVar(&m.arches, "arch", []string{"gfx942"}, "the machine's `GPUS`, with commas between: "+gpu.Names()+", or the integrated gfx1036")
 	flags.Uint32Var(&d.Minor, "kfd-minor", 18, "give the driver's version as 1.`N`; from 21, device entries have 128 bytes")
 	flags.Var(choice[bool]{&d.TracerOnlyToEnable, map[string]bool{"old": false, "new": true}},
 		"permissions", "old: every debug call must come from the tracing thread; new: only the first")

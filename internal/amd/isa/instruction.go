@@ -162,3 +162,10 @@ type DPP struct {
 	// FetchInactive allows reading lanes that are not in the exec mask.
 	FetchInactive bool
 }
+
+// FreesVectors is true of the message with which a wave gives up its vector registers while its last stores
+// are under way. It cannot be saved after that.
+func (in *Instruction) FreesVectors() bool {
+	const deallocateVGPRs = 3
+	return in.Immediate&0xff == deallocateVGPRs && in.Name == "s_sendmsg" && in.Target.Generation() >= GFX11
+}

@@ -46,6 +46,7 @@ type program struct {
 	mem     *os.File
 	agents  []amdgpu.AgentEntry
 	agent   *amdgpu.AgentEntry
+	family  *gpu.Family
 	// err is the first failure.
 	err error
 
@@ -139,10 +140,14 @@ func run(options Options, work func(*program)) error {
 	if err != nil {
 		return err
 	}
-	if options.GPU < 0 || options.GPU >= len(p.agents) || !gpu.Executes(p.agents[options.GPU].Arch()) {
-		return fmt.Errorf("GPU %d is no gfx942 or gfx90a: see 'gpusim --arch' and 'gpusim app --gpu'", options.GPU)
+	runs := false
+	if options.GPU >= 0 && options.GPU < len(p.agents) {
+		p.agent = &p.agents[options.GPU]
+		p.family, runs = gpu.FamilyOf(p.agent.Arch())
 	}
-	p.agent = &p.agents[options.GPU]
+	if !runs {
+		return fmt.Errorf("GPU %d is none that runs kernels (%s): see 'gpusim --arch' and 'gpusim app --gpu'", options.GPU, gpu.Names())
+	}
 	offMainThread(func() {
 		p.startRuntime()
 		time.Sleep(options.Delay)
@@ -193,8 +198,7 @@ func (p *program) startRuntime() {
 	start, err := mmap(wave.RangeOf(0, arenaSize), unix.PROT_NONE, 0)
 	p.check(err)
 	p.arena, p.nextFree = wave.RangeOf(start, arenaSize-arenaMargin), roundUp(start+arenaMargin, blockSize)
-	const trap2, branchBack = 0xbf920002, 0xbf82fffe
-	p.parking = p.store(encode([]uint32{trap2, branchBack}), pinned)
+	p.parking = p.store(encode(p.family.ParkingLoop()), pinned)
 	p.createRDebug()
 	p.enableRuntime(p.rDebug, os.Getenv("HSA_ENABLE_DEBUG") == "1")
 }

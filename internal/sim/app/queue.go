@@ -18,7 +18,6 @@ const (
 	debuggerMemory = 32 << 10
 	// dynamicStack is what a lane gets on top of a stack whose size the compiler cannot know.
 	dynamicStack = 1024
-	waveLanes    = 64
 )
 
 type queue struct {
@@ -96,11 +95,11 @@ func (p *program) launch(k kernel, shape Shape, values ...[]byte) {
 	}
 	// HIP keeps arguments in device memory on MI300, and in host memory before it.
 	where := pinned
-	if p.agent.Arch() == "gfx942" {
+	if p.family.MI300 {
 		where = onDevice
 	}
 	packet.Kernarg = p.store(p.kernargs(k, shape, values), where)
-	p.provideScratch(packet.PrivateSegmentSize, shape)
+	p.provideScratch(packet.PrivateSegmentSize, k.Lanes, shape)
 
 	const userSignal, barrierAndFences = 1, 0x1500
 	p.writeBytes(q.signal, encode([]int64{userSignal, 1}))
@@ -140,9 +139,9 @@ func (p *program) kernargs(k kernel, shape Shape, values [][]byte) []byte {
 }
 
 // provideScratch gives the queue private memory for as many waves as the dispatch can have at once.
-func (p *program) provideScratch(laneSize uint32, shape Shape) {
+func (p *program) provideScratch(laneSize, waveLanes uint32, shape Shape) {
 	// A wave's offset has 32 bits, and 1,024 waves can be resident.
-	const sizeUnit, largestLane = 1024, 1 << 32 / (1024 * waveLanes)
+	const largestLane = 1 << 32 / (1024 * 64)
 	if laneSize == 0 {
 		return
 	}
@@ -155,15 +154,16 @@ func (p *program) provideScratch(laneSize uint32, shape Shape) {
 	}
 	engines, xccs := uint64(gpu.Engines(p.agent)), uint64(p.agent.XCCCount)
 	groupsPerEngine := roundUp(groups, engines*xccs) / (engines * xccs)
-	slots := min(groupsPerEngine*roundUp(shape.Workgroup.Volume(), waveLanes)/waveLanes, gpu.SlotsPerEngine)
-	waveSize := roundUp(laneSize*waveLanes, sizeUnit)
+	slots := min(groupsPerEngine*roundUp(shape.Workgroup.Volume(), uint64(waveLanes))/uint64(waveLanes), gpu.SlotsPerEngine)
+	unit, spread := p.family.ScratchUnits()
+	waveSize := roundUp(laneSize*waveLanes, uint32(unit))
 
 	scratch := link.Scratch{
-		Tmpring:    uint32(slots*engines) | waveSize/sizeUnit<<link.TmpringSizeShift,
+		Tmpring:    uint32(slots)*uint32(spread) | waveSize/uint32(unit)<<link.TmpringSizeShift,
 		SizePerXCC: slots * engines * uint64(waveSize), LaneSize: waveSize / waveLanes,
 	}
 	scratch.Base = p.allocate(scratch.SizePerXCC*xccs, onDevice)
-	// The descriptor interleaves the 32-bit words of 64 lanes.
+	// The descriptor interleaves the 32-bit words of a wave's lanes.
 	const swizzled, format = 1 << 31, 0x00ea4fac
 	scratch.Resource = [4]uint32{uint32(scratch.Base), uint32(scratch.Base>>32) | swizzled, uint32(scratch.SizePerXCC), format}
 	p.writeBytes(p.queue.descriptor+link.ScratchOffset, encode(scratch))

@@ -8,7 +8,6 @@ import (
 
 	"gpudbg/fixtures/kernels"
 	"gpudbg/internal/sim/codeobject"
-	"gpudbg/internal/sim/gpu"
 	"gpudbg/wave"
 )
 
@@ -116,7 +115,7 @@ func reduce(r *sampleRun) {
 
 func badPacket(r *sampleRun) {
 	shape := line(256, 256)
-	shape.DynamicLDS = gpu.MaxLDS
+	shape.DynamicLDS = r.family.MostLDS
 	r.launch(r.kernel, shape, nil, nil, nil)
 }
 

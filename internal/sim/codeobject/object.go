@@ -43,6 +43,7 @@ type Kernel struct {
 	GroupSegmentSize   uint32 `msgpack:".group_segment_fixed_size"`
 	PrivateSegmentSize uint32 `msgpack:".private_segment_fixed_size"`
 	MaxWorkgroupSize   uint32 `msgpack:".max_flat_workgroup_size"`
+	Lanes              uint32 `msgpack:".wavefront_size"`
 	DynamicStack       bool   `msgpack:".uses_dynamic_stack"`
 	// Descriptor is the kernel descriptor's distance from the load address.
 	Descriptor wave.Address `msgpack:"-"`

@@ -43,7 +43,7 @@ func (p *process) handleInTurn(deliver func()) {
 func (q *queue) Exception(exceptions kfd.Exceptions, fault *kfd.MemoryFault) {
 	p := q.process
 	first := func() {
-		if !p.raise(&q.status, exceptions) {
+		if exceptions != 0 && !p.raise(&q.status, exceptions) {
 			q.tellRuntime(exceptions)
 		}
 	}

@@ -37,7 +37,7 @@ func (p *process) queue(id wave.QueueID) *queue {
 
 func (p *process) createQueue(spec *link.Queue) (wave.QueueID, unix.Errno) {
 	q := &queue{process: p, device: p.device(spec.Entry.GPUID), entry: spec.Entry, frozen: spec.Frozen, status: kfd.QueueNew}
-	if q.device == nil || !spec.Frozen && (q.entry.RingSize < link.PacketSize || !gpu.Executes(q.device.entry.Arch())) {
+	if q.device == nil || !spec.Frozen && q.entry.RingSize < link.PacketSize {
 		return 0, unix.EINVAL
 	}
 	if !spec.Frozen {

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"math/bits"
 
 	"gpudbg/internal/amd/interp"
 	"gpudbg/internal/amd/isa"
@@ -57,11 +58,9 @@ func (q *waveMemory) Allow(_ *interp.Wave, access *interp.Access) bool {
 
 func (q *waveMemory) delay(late lateException, access *interp.Access) {
 	// The access itself is about to be counted as newer.
-	late.counter, late.newer = isa.LoadCounter, -1
+	// A flat one counts on two counters, of which the vector memory's comes first.
+	late.counter, late.newer = isa.Counter(bits.TrailingZeros8(uint8(access.Instruction.Counters))), -1
 	late.inOrder = !access.Scalar && access.Instruction.Format != isa.Flat
-	if access.Scalar {
-		late.counter = isa.LGKMCounter
-	}
 	if !q.Settings.PreciseMemory {
 		late.patience = soonestFault + q.Random.IntN(latestFault-soonestFault)
 	}

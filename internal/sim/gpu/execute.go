@@ -63,13 +63,15 @@ const falseStepOdds = 4
 func (q *computeQueue) step(w *hardwareWave) (interp.Outcome, error) {
 	restored := w.justRestored
 	w.justRestored = false
-	if restored && !q.mi300 && w.Mode&modeSingleStep != 0 && q.Random.IntN(falseStepOdds) == 0 {
+	if restored && q.stepped == 0 && w.Mode&modeSingleStep != 0 && q.Random.IntN(falseStepOdds) == 0 {
 		q.trap(w, 0)
 		return interp.Trapped, nil
 	}
-	step := q.machine.Step(w.Wave)
+	step := q.dispatch.machine.Step(w.Wave)
 	switch step.Outcome {
-	case interp.Executed, interp.Waited, interp.Slept:
+	case interp.Executed, interp.Waited, interp.Slept, interp.Signalled:
+		// On gfx12 a barrier is a signal and a wait. Only the wait is modelled, which is enough while every wave does both.
+		w.leaving = w.leaving || step.Instruction.FreesVectors()
 		q.finish(w, len(w.late) > 0 && w.age(step.Instruction))
 	case interp.AtBarrier, interp.Ended:
 		q.arrive(w, step.Outcome)
@@ -93,8 +95,8 @@ func (q *computeQueue) step(w *hardwareWave) (interp.Outcome, error) {
 // finish takes the trap that is due after an instruction, if any is.
 func (q *computeQueue) finish(w *hardwareWave, exceptionArrived bool) {
 	stepping := w.Mode&modeSingleStep != 0
-	if stepping && q.mi300 {
-		w.trapsts |= causeSteppedMI300
+	if stepping {
+		w.trapsts |= q.stepped
 	}
 	if stepping || exceptionArrived {
 		q.trap(w, 0)
@@ -109,9 +111,26 @@ func (q *computeQueue) arrive(w *hardwareWave, outcome interp.Outcome) {
 	case outcome == interp.AtBarrier:
 		w.atBarrier = true
 	default:
-		w.ended = true
-		w.group.engine.taken &^= 1 << w.slot
+		q.end(w)
 	}
+}
+
+// end frees the wave's slot. A store that is still under way faults on the GPU alone.
+func (q *computeQueue) end(w *hardwareWave) {
+	w.ended = true
+	w.group.engine.taken &^= 1 << w.slot
+	if fault := q.pageFault(w.completeAll()); fault != nil {
+		q.Memory.writeBack()
+		q.Interrupts.Exception(0, fault)
+	}
+}
+
+// dropEnded forgets the waves that have ended, and the workgroups that have no others.
+func (q *computeQueue) dropEnded() {
+	q.groups = slices.DeleteFunc(q.groups, func(group *workgroup) bool {
+		group.waves = slices.DeleteFunc(group.waves, func(w *hardwareWave) bool { return w.ended })
+		return len(group.waves) == 0
+	})
 }
 
 // releaseBarrier lets a workgroup go on once every wave that it still has is waiting.

@@ -28,26 +28,26 @@ const (
 
 // The bits of TRAPSTS. The hardware sets them, and only a debugger clears them.
 const (
-	causeMath         = 0x7f
-	causeMemViol      = 1 << 8
-	causeIllegal      = 1 << 11
-	causeSteppedMI300 = 1 << 25
-	causeXnackError   = 1 << 28
+	causeMath       = 0x7f
+	causeMemViol    = 1 << 8
+	causeIllegal    = 1 << 11
+	causeXnackError = 1 << 28
 )
 
 var causeWatch = [4]uint32{1 << 7, 1 << 12, 1 << 13, 1 << 14}
 
 // What ROCr's trap handler keeps in the TTMPs.
 const (
-	ttmpCount          = 16
-	ttmp6TrapIDShift   = 25
-	ttmp6TrapIDMost    = 15
-	ttmp6WasHalted     = 1 << 29
-	ttmp6Stopped       = 1 << 30
-	ttmp6NoIdentity    = 1 << 31
-	ttmp11ParkedShift  = 7
-	ttmp11ParkedMask   = 0xffff << ttmp11ParkedShift
-	ttmp11HandlerReady = 1 << 31
+	ttmpCount         = 16
+	ttmp6TrapIDShift  = 25
+	ttmp6TrapIDMost   = 15
+	ttmp6WasHalted    = 1 << 29
+	ttmp6Stopped      = 1 << 30
+	ttmp6NoIdentity   = 1 << 31
+	ttmp11ParkedShift = 7
+	ttmp11ParkedMask  = 0xffff << ttmp11ParkedShift
+	// handlerReady, in ttmp11 on MI300 and in ttmp8 on gfx12, says that the rest is not left from another wave.
+	handlerReady = 1 << 31
 )
 
 // The trap ids that the handler treats specially.
@@ -70,6 +70,10 @@ func (w *hardwareWave) halted() bool { return w.status&statusHalt != 0 }
 // trap does what ROCr's trap handler (ABI 10) does. id is 0 for an exception;
 // for an s_trap, the PC is still on it.
 func (q *computeQueue) trap(w *hardwareWave, id uint8) {
+	if w.leaving {
+		q.end(w)
+		return
+	}
 	// The handler waits for memory, so all that was under way has arrived.
 	fault := w.completeAll()
 	if id != 0 {
@@ -83,16 +87,20 @@ func (q *computeQueue) trap(w *hardwareWave, id uint8) {
 	if w.halted() {
 		ttmp6 |= ttmp6WasHalted
 	}
-	switch {
-	case !q.mi300:
-		w.setTTMP(7, uint32(w.PC))
-		w.setTTMP(11, w.ttmp(11)&^ttmp11ParkedMask|uint32(w.PC>>32)<<ttmp11ParkedShift&ttmp11ParkedMask)
-		w.PC = q.parking
-	case w.ttmp(11)&ttmp11HandlerReady == 0:
+	parked, ready := isa.Reg(7), isa.Reg(11)
+	if q.Generation == isa.GFX12 {
+		parked, ready = 10, 8
+	}
+	if (q.MI300 || q.Generation == isa.GFX12) && w.ttmp(ready)&handlerReady == 0 {
 		w.setTTMP(4, 0)
 		w.setTTMP(5, 0)
-		w.setTTMP(11, w.ttmp(11)|ttmp11HandlerReady)
+		w.setTTMP(ready, w.ttmp(ready)|handlerReady)
 		ttmp6 &^= ttmp6NoIdentity
+	}
+	if q.parks {
+		w.setTTMP(parked, uint32(w.PC))
+		w.setTTMP(11, w.ttmp(11)&^ttmp11ParkedMask|uint32(w.PC>>32)<<ttmp11ParkedShift&ttmp11ParkedMask)
+		w.PC = q.parking
 	}
 	w.setTTMP(6, ttmp6|ttmp6Stopped)
 	w.status |= statusHalt | statusSkipExport
@@ -100,12 +108,15 @@ func (q *computeQueue) trap(w *hardwareWave, id uint8) {
 	for _, n := range []isa.Reg{0, 1, 2, 3, 12, 14, 15} {
 		w.setTTMP(n, q.Random.Uint32())
 	}
-	var record *kfd.MemoryFault
-	if page, ok := fault.Get(); ok {
-		record = &kfd.MemoryFault{NotPresent: 1, Address: uint64(page), GPU: uint32(q.Agent.GPUID)}
-	}
 	q.Memory.writeBack()
-	q.Interrupts.Exception(w.exceptions(id), record)
+	q.Interrupts.Exception(w.exceptions(id), q.pageFault(fault))
+}
+
+func (q *computeQueue) pageFault(page wave.Optional[wave.Address]) *kfd.MemoryFault {
+	if !page.Known {
+		return nil
+	}
+	return &kfd.MemoryFault{NotPresent: 1, Address: uint64(page.Value), GPU: uint32(q.Agent.GPUID)}
 }
 
 // exceptions is what the handler tells the driver. A cause left from an earlier trap counts again.

@@ -13,6 +13,8 @@ import (
 
 // dispatch is a packet that is being carried out.
 type dispatch struct {
+	*Family
+	machine  *interp.Machine
 	id       uint64
 	slot     uint32
 	packetAt wave.Address
@@ -21,9 +23,11 @@ type dispatch struct {
 	launch   interp.Launch
 	// Of a wave's vector registers, those from accumulationOffset on are its AGPRs.
 	vectors, accumulationOffset, scalars int
-	ldsSize                              int
-	usesScratch                          bool
-	launched                             uint64
+	lanes, ldsSize                       int
+	// traps are those that the kernel itself asks for.
+	traps       kfd.Traps
+	usesScratch bool
+	launched    uint64
 }
 
 // engine is a shader engine.
@@ -48,6 +52,8 @@ type hardwareWave struct {
 	status, trapsts uint32
 	atBarrier       bool
 	ended           bool
+	// leaving is true once the wave has given up its vector registers, after which it cannot be saved.
+	leaving bool
 	// justRestored is true until the wave's first instruction after a context restore.
 	justRestored bool
 	late         []lateException
@@ -55,25 +61,35 @@ type hardwareWave struct {
 
 // The units in which a workgroup gets its resources.
 const (
-	ldsUnit       = 512
 	scalarUnit    = 16
 	mostScalars   = 112
 	scalarAliases = 6
+	scalarsRDNA   = 128
 )
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 func (d *dispatch) readDescriptor() {
-	const entryAt, resource3At, resource1At, resource2At = 16, 44, 48, 52
+	const entryAt, resource3At, resource1At, resource2At, propertiesAt = 16, 44, 48, 52, 56
 	raw := d.launch.Descriptor[:]
 	word := func(at int) int { return int(binary.LittleEndian.Uint32(raw[at:])) }
 	d.launch.Entry = d.packet.KernelDescriptor + wave.Address(binary.LittleEndian.Uint64(raw[entryAt:]))
-	d.vectors = 8 * (word(resource1At)&63 + 1)
+	d.lanes, d.vectors = 64, 8*(word(resource1At)&63+1)
 	d.accumulationOffset = 4 * (word(resource3At)&63 + 1)
 	// The aliases get slots of their own, even in a kernel that counted on not using them.
 	d.scalars = min(roundUp(8*(word(resource1At)>>6&15+1)+scalarAliases, scalarUnit), mostScalars)
-	d.ldsSize = roundUp(int(d.packet.GroupSegmentSize), ldsUnit)
+	if d.Generation > isa.GFX9 {
+		const wave32 = 1 << 10
+		if word(propertiesAt)&wave32 != 0 {
+			d.lanes = 32
+		} else {
+			d.vectors /= 2
+		}
+		d.accumulationOffset, d.scalars = d.vectors, scalarsRDNA
+	}
+	d.ldsSize = roundUp(int(d.packet.GroupSegmentSize), d.ldsUnit)
 	d.usesScratch = word(resource2At)&1 != 0
+	d.traps = kfd.Traps(word(resource2At)>>24) & kfd.TrapOnMath
 }
 
 // nextWorkgroup returns the id and the number of waves of the workgroup that is to launch next.
@@ -85,21 +101,22 @@ func (d *dispatch) nextWorkgroup() (id wave.Dim3, waves int, ok bool) {
 		id[axis], rest = uint32(rest%count), rest/count
 		items *= int(min(size, grid-id[axis]*size))
 	}
-	return id, roundUp(items, lanes) / lanes, rest == 0
+	return id, roundUp(items, d.lanes) / d.lanes, rest == 0
 }
 
 // scratchSlots returns how many waves of one engine the scratch memory has room for, and each one's bytes.
 func (q *computeQueue) scratchSlots() (slots, size int) {
-	const wavesMask, sizeMask, sizeUnit = 1<<link.TmpringSizeShift - 1, 1<<13 - 1, 1024
+	const wavesMask = 1<<link.TmpringSizeShift - 1
 	tmpring := int(q.dispatch.scratch.Tmpring)
-	return tmpring & wavesMask / Engines(q.Agent), tmpring >> link.TmpringSizeShift & sizeMask * sizeUnit
+	unit, engines := q.ScratchUnits()
+	return tmpring & wavesMask / engines, tmpring >> link.TmpringSizeShift * unit
 }
 
 // capacity returns how many waves an engine can hold, which must also fit in the save area.
 func (q *computeQueue) capacity() int {
 	d := q.dispatch
 	most := min(SlotsPerEngine, (int(q.Entry.SaveAreaSize)-stackEnd)/Engines(q.Agent)/d.recordSize(true))
-	most = max(most, roundUp(int(d.launch.WorkgroupSize.Volume()), lanes)/lanes)
+	most = max(most, roundUp(int(d.launch.WorkgroupSize.Volume()), d.lanes)/d.lanes)
 	if slots, _ := q.scratchSlots(); d.usesScratch && slots > 0 {
 		most = min(most, slots)
 	}
@@ -142,11 +159,11 @@ func (q *computeQueue) launchWave(group *workgroup, position int) error {
 		return err
 	}
 	w.ZeroUnknown()
-	if q.mi300 && q.dispatch.usesScratch {
+	if q.MI300 && q.dispatch.usesScratch {
 		w.Set64(isa.FlatScratchLo, 0, uint64(w.Scratch.Value), interp.Exact)
 	}
 	q.setUpTTMPs(w)
-	w.Mode |= uint32(q.Settings.Traps) << modeExceptionsShift
+	w.Mode |= uint32(q.Settings.Traps|q.dispatch.traps) << modeExceptionsShift
 	switch q.Settings.LaunchMode {
 	case kfd.LaunchHalted:
 		w.status |= statusHalt
@@ -163,13 +180,20 @@ func (q *computeQueue) setUpTTMPs(w *hardwareWave) {
 	for n := range isa.Reg(ttmpCount) {
 		w.setTTMP(n, q.Random.Uint32())
 	}
+	if id := w.group.id; q.Generation == isa.GFX12 {
+		const positionShift, yzValid = 25, 1 << 30
+		w.setTTMP(7, id[1]&0xffff|id[2]<<16)
+		w.setTTMP(8, q.dispatch.slot|uint32(w.position)<<positionShift|bitIf(q.dispatch.packet.Dimensions&3 > 1, yzValid))
+		w.setTTMP(9, id[0])
+		return
+	}
 	if q.Agent.DebugProp&ttmpsAlwaysSetUp == 0 && !q.Settings.SetUpTTMPs {
 		return
 	}
 	for axis, id := range w.group.id {
 		w.setTTMP(8+isa.Reg(axis), id)
 	}
-	if q.mi300 {
+	if q.MI300 {
 		const slotShift = 6
 		w.setTTMP(11, q.dispatch.slot<<slotShift|uint32(w.position))
 		return

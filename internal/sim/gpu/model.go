@@ -7,9 +7,6 @@
 package gpu
 
 import (
-	"fmt"
-
-	"gpudbg/internal/amd/amdgpu"
 	"gpudbg/internal/amd/live/kfd"
 	"gpudbg/wave"
 )
@@ -17,49 +14,8 @@ import (
 // SlotsPerEngine is how many of a queue's waves a shader engine holds. Real ones hold more.
 const SlotsPerEngine = 32
 
-// MaxWorkgroupSize and MaxLDS are the limits of a dispatch.
-const (
-	MaxWorkgroupSize = 1024
-	MaxLDS           = 64 << 10
-)
-
-const (
-	lanes = 64
-	// ttmpsAlwaysSetUp is the bit of debug_prop that says so.
-	ttmpsAlwaysSetUp = 1 << 10
-	// capabilities has the debug bits, and four watchpoints.
-	capabilities = 0xbc37e4a2
-)
-
-var models = map[wave.Arch]amdgpu.AgentEntry{
-	"gfx942": {DeviceID: 0x74a1, FirmwareVersion: 150, GFXTargetVersion: 90402, SIMDCount: 1216, MaxWavesPerSIMD: 8,
-		ArrayCount: 4, ArraysPerEngine: 1, XCCCount: 8, Capability: capabilities, DebugProp: 0x5e7},
-	"gfx90a": {DeviceID: 0x740f, FirmwareVersion: 83, GFXTargetVersion: 90010, SIMDCount: 416, MaxWavesPerSIMD: 8,
-		ArrayCount: 8, ArraysPerEngine: 1, XCCCount: 1, Capability: capabilities, DebugProp: 0x1d6},
-	// An integrated GPU runs nothing here. By being there it denies precise memory to the others.
-	"gfx1036": {DeviceID: 0x164e, FirmwareVersion: 120, GFXTargetVersion: 100306, SIMDCount: 4, MaxWavesPerSIMD: 16,
-		ArrayCount: 1, ArraysPerEngine: 1, XCCCount: 1, Capability: capabilities &^ kfd.CapabilityPreciseMemory, DebugProp: 0x5d7},
-}
-
-// NewAgent describes the machine's index'th GPU.
-func NewAgent(arch wave.Arch, index int) (amdgpu.AgentEntry, error) {
-	agent, ok := models[arch]
-	if !ok {
-		return agent, fmt.Errorf("there is no model of %q: choose gfx942, gfx90a, or gfx1036, which runs no kernels", arch)
-	}
-	agent.GPUID, agent.LocationID = wave.AgentID(41000+1237*index), uint32(0x300+0x1000*index)
-	agent.VendorID, agent.SubsystemVendorID, agent.SubsystemDevice = 0x1002, 0x1002, agent.DeviceID
-	agent.LDSBase, agent.LDSLimit = 1<<48, 1<<48+1<<32-1
-	agent.ScratchBase, agent.ScratchLimit = 2<<48, 2<<48+1<<32-1
-	agent.GPUVMBase, agent.GPUVMLimit = 0x10000, 1<<47-1
-	return agent, nil
-}
-
-// Executes reports whether kernels can run on that GPU.
-func Executes(arch wave.Arch) bool { return arch == "gfx942" || arch == "gfx90a" }
-
-// Engines returns the number of shader engines in one XCC.
-func Engines(agent *amdgpu.AgentEntry) int { return int(agent.ArrayCount / agent.ArraysPerEngine) }
+// MaxWorkgroupSize is the most work-items in a workgroup.
+const MaxWorkgroupSize = 1024
 
 // Settings is what the driver has told one GPU about one process.
 type Settings struct {
@@ -84,6 +40,7 @@ type Watch struct {
 // Interrupts is how a queue reaches the driver.
 type Interrupts interface {
 	// Exception reports a wave's trap or a bad packet, with the page fault behind it if there was one.
+	// A page fault whose wave has gone comes without exceptions.
 	Exception(exceptions kfd.Exceptions, fault *kfd.MemoryFault)
 	// Signal says that a dispatch has finished.
 	Signal()

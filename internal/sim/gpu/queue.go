@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -25,10 +26,8 @@ type Wiring struct {
 // computeQueue runs a queue's packets, one dispatch at a time.
 type computeQueue struct {
 	Wiring
-	parking wave.Address
-	// mi300 tells gfx942 from gfx90a.
-	mi300    bool
-	machine  *interp.Machine
+	*Family
+	parking  wave.Address
 	dispatch *dispatch
 	// stalled is set by a bad packet, which the queue never gets past.
 	stalled bool
@@ -49,14 +48,11 @@ func NewQueue(wiring Wiring, spec *link.Queue) (Queue, error) {
 	if spec.Frozen {
 		return newFrozenQueue(wiring, spec.Raise), nil
 	}
-	target, err := isa.Lookup(wiring.Agent.Arch(), lanes)
-	if err != nil {
-		return nil, err
+	family, runs := FamilyOf(wiring.Agent.Arch())
+	if !runs {
+		return nil, fmt.Errorf("a %s runs no kernels", wiring.Agent.Arch())
 	}
-	q := &computeQueue{Wiring: wiring, parking: spec.Parking, mi300: wiring.Agent.Arch() == "gfx942"}
-	q.machine = interp.New(target, q.Memory, (*waveMemory)(q))
-	q.machine.Matrices = true
-	q.machine.Clock = func() uint64 { return uint64(time.Now().UnixNano() / clockPeriod) }
+	q := &computeQueue{Wiring: wiring, Family: family, parking: spec.Parking}
 	for index := range Engines(q.Agent) {
 		for xcc := range int(q.Agent.XCCCount) {
 			q.engines = append(q.engines, engine{xcc: xcc, index: index})
@@ -99,7 +95,7 @@ func (q *computeQueue) fetch() bool {
 		return false
 	}
 	descriptor := get[link.QueueDescriptor](q.Memory, descriptorAt)
-	d := &dispatch{id: descriptor.ReadIndex, scratch: descriptor.Scratch}
+	d := &dispatch{Family: q.Family, id: descriptor.ReadIndex, scratch: descriptor.Scratch}
 	d.slot = uint32(d.id % uint64(q.Entry.RingSize/link.PacketSize))
 	d.packetAt = q.Entry.Ring + wave.Address(d.slot)*link.PacketSize
 	d.packet = get[link.Packet](q.Memory, d.packetAt)
@@ -109,7 +105,6 @@ func (q *computeQueue) fetch() bool {
 		return false
 	}
 	q.dispatch = d
-	q.machine.ForgetCode()
 	return true
 }
 
@@ -130,7 +125,7 @@ func (q *computeQueue) prepare(d *dispatch, descriptorAt wave.Address) kfd.Excep
 		return kfd.PacketUnsupported
 	case p.Dimensions&3 == 0 || p.Grid.Volume() == 0:
 		return kfd.PacketBadDimensions
-	case p.GroupSegmentSize > MaxLDS:
+	case p.GroupSegmentSize > q.MostLDS:
 		return kfd.PacketBadGroupSegment
 	case unreadable != nil:
 		return kfd.PacketBadCode
@@ -138,9 +133,13 @@ func (q *computeQueue) prepare(d *dispatch, descriptorAt wave.Address) kfd.Excep
 		return kfd.PacketBadWorkgroupSize
 	}
 	d.readDescriptor()
-	if d.accumulationOffset > d.vectors {
+	target, err := isa.Lookup(q.Agent.Arch(), d.lanes)
+	if err != nil || d.accumulationOffset > d.vectors {
 		return kfd.PacketBadRegisters
 	}
+	d.machine = interp.New(target, q.Memory, (*waveMemory)(q))
+	d.machine.Matrices = true
+	d.machine.Clock = func() uint64 { return uint64(time.Now().UnixNano() / clockPeriod) }
 	const preloadable = 256
 	kernargs := make([]byte, preloadable)
 	n, _ := q.Memory.ReadAt(kernargs, p.Kernarg)

@@ -19,35 +19,12 @@ const (
 	savedRangesSize = 16
 	// The control stack grows down from stackEnd, and the wave state starts there.
 	stackEnd = 0x2000
-	// recordTail is unused bytes after each wave.
-	recordTail = 64
 )
 
 // The words of the control stack.
 const (
 	stackEvent = 1 << 30
 	stackState = 1 << 31
-
-	stateScalarsShift      = 6
-	stateLDSShift          = 9
-	stateAccumulationShift = 24
-
-	waveEngineShift = 9
-	waveHasScratch  = 1 << 15
-	waveIsLast      = 1 << 16
-	waveIsFirst     = 1 << 17
-)
-
-// The hardware registers, by their word in the record.
-const (
-	wordM0        = 0
-	wordPC        = 1
-	wordExec      = 3
-	wordStatus    = 5
-	wordTrapsts   = 6
-	wordMode      = 9
-	wordTTMP0     = 16
-	hardwareWords = 32
 )
 
 // savedXCC remembers where a save put each wave.
@@ -63,8 +40,16 @@ func (w *Wiring) saveArea(xcc int) wave.Address {
 
 func (w *hardwareWave) isFirst() bool { return w == w.group.waves[0] }
 
+// recordTail is the unused bytes after each wave.
+func (d *dispatch) recordTail() int {
+	if d.Generation == isa.GFX9 {
+		return 64
+	}
+	return 0
+}
+
 func (d *dispatch) recordSize(first bool) int {
-	size := 4*(d.vectors*lanes+d.scalars+hardwareWords) + recordTail
+	size := 4*(d.vectors*d.lanes+d.scalars+hardwareWords) + d.recordTail()
 	if first {
 		size += d.ldsSize
 	}
@@ -89,6 +74,14 @@ func (d *dispatch) scalarRegister(slot int) (isa.Reg, bool) {
 }
 
 func (q *computeQueue) Save() error {
+	for _, group := range q.groups {
+		for _, w := range group.waves {
+			if len(w.late) > 0 || w.leaving {
+				q.trap(w, 0) // a save waits for memory
+			}
+		}
+	}
+	q.dropEnded()
 	// No wave keeps its place from one save to the next.
 	q.Random.Shuffle(len(q.groups), func(i, j int) { q.groups[i], q.groups[j] = q.groups[j], q.groups[i] })
 	q.saved = make([]savedXCC, q.Agent.XCCCount)
@@ -110,11 +103,8 @@ func (q *computeQueue) saveXCC(xcc int) {
 			stack = []uint32{q.Random.Uint32(), q.Random.Uint32(), stackEvent}
 		}
 		q.Random.Shuffle(len(group.waves), func(i, j int) { group.waves[i], group.waves[j] = group.waves[j], group.waves[i] })
-		stack = append(stack, q.dispatch.stateWord())
+		stack = q.dispatch.appendState(stack)
 		for _, w := range group.waves {
-			if len(w.late) > 0 {
-				q.trap(w, 0) // a save waits for memory
-			}
 			stack = append(stack, q.dispatch.waveWord(w))
 			saved.waves = append(saved.waves, w)
 		}
@@ -131,15 +121,26 @@ func (q *computeQueue) saveXCC(xcc int) {
 	put(q.Memory, q.saveArea(xcc), saved.ranges)
 }
 
-func (d *dispatch) stateWord() uint32 {
-	return stackState | uint32((d.vectors/8-1)|d.scalars/scalarUnit<<stateScalarsShift|
-		d.ldsSize/ldsUnit<<stateLDSShift|(d.accumulationOffset/4-1)<<stateAccumulationShift)
+// appendState adds what the control stack says of the waves that follow.
+func (d *dispatch) appendState(stack []uint32) []uint32 {
+	if d.Generation == isa.GFX9 {
+		const scalarsShift, ldsShift, accumulationShift = 6, 9, 24
+		return append(stack, stackState|uint32((d.vectors/8-1)|d.scalars/scalarUnit<<scalarsShift|
+			d.ldsSize/d.ldsUnit<<ldsShift|(d.accumulationOffset/4-1)<<accumulationShift))
+	}
+	const ldsShift, wave32, blockWords = 10, 1 << 24, 256
+	// The second word tells a debugger nothing.
+	return append(stack, stackState|uint32((d.vectors*d.lanes/blockWords-1)|d.ldsSize/d.ldsUnit<<ldsShift)|bitIf(d.lanes == 32, wave32), stackState)
 }
 
 func (d *dispatch) waveWord(w *hardwareWave) uint32 {
+	engineShift, hasScratch, isLast, isFirst := 9, uint32(1<<15), uint32(1<<16), uint32(1<<17)
+	if d.Generation > isa.GFX9 {
+		engineShift, hasScratch, isLast, isFirst = 24, 1<<11, 1<<29, 1<<12
+	}
 	waves := w.group.waves
-	return uint32(w.slot|w.group.engine.index<<waveEngineShift) | bitIf(d.usesScratch, waveHasScratch) |
-		bitIf(w.isFirst(), waveIsFirst) | bitIf(w == waves[len(waves)-1], waveIsLast)
+	return uint32(w.slot|w.group.engine.index<<engineShift) | bitIf(d.usesScratch, hasScratch) |
+		bitIf(w.isFirst(), isFirst) | bitIf(w == waves[len(waves)-1], isLast)
 }
 
 func bitIf(condition bool, bit uint32) uint32 {
@@ -173,25 +174,18 @@ func (d *dispatch) appendRecord(image []byte, w *hardwareWave) []byte {
 			words[slot] = w.scalar(r)
 		}
 	}
-	hardware := words[d.scalars:]
-	hardware[wordM0], hardware[wordTrapsts], hardware[wordMode] = w.scalar(isa.M0), w.trapsts, w.Mode
-	hardware[wordPC], hardware[wordPC+1] = uint32(w.PC), uint32(w.PC>>32)
-	hardware[wordExec], hardware[wordExec+1] = w.scalar(isa.ExecLo), w.scalar(isa.ExecHi)
-	hardware[wordStatus] = w.status | w.scalar(isa.SCC) | bitIf(w.atBarrier, statusInBarrier) |
-		bitIf(w.scalar(isa.ExecLo)|w.scalar(isa.ExecHi) == 0, statusExecZero) |
-		bitIf(w.scalar(isa.VCCLo)|w.scalar(isa.VCCHi) == 0, statusVCCZero)
-	for n := range isa.Reg(ttmpCount) {
-		hardware[wordTTMP0+n] = w.ttmp(n)
-	}
+	d.saveHardware(words[d.scalars:], w)
 	image = appendWords(image, words)
 	if w.isFirst() {
 		image = append(image, w.group.lds...)
 	}
-	return append(image, make([]byte, recordTail)...)
+	return append(image, make([]byte, d.recordTail())...)
 }
 
 func (q *computeQueue) Restore() error {
-	q.machine.ForgetCode()
+	if q.dispatch != nil {
+		q.dispatch.machine.ForgetCode()
+	}
 	for xcc, saved := range q.saved {
 		area := q.saveArea(xcc)
 		image := make([]byte, saved.ranges.StateSize)
@@ -213,40 +207,29 @@ func (d *dispatch) takeRecord(w *hardwareWave, image []byte) (rest []byte) {
 	}
 	words := make([]uint32, d.scalars+hardwareWords)
 	image = takeWords(words, image)
-	set := func(r isa.Reg, value uint32) { w.Set(r, 0, value, interp.Exact) }
 	for slot := range d.scalars {
 		if r, ok := d.scalarRegister(slot); ok {
-			set(r, words[slot])
+			w.Set(r, 0, words[slot], interp.Exact)
 		}
 	}
-	hardware := words[d.scalars:]
-	set(isa.M0, hardware[wordM0])
-	set(isa.ExecLo, hardware[wordExec])
-	set(isa.ExecHi, hardware[wordExec+1])
-	set(isa.SCC, hardware[wordStatus]&statusSCC)
-	for n := range isa.Reg(ttmpCount) {
-		w.setTTMP(n, hardware[wordTTMP0+n])
-	}
-	w.PC = wave.Address(hardware[wordPC]) | wave.Address(uint16(hardware[wordPC+1]))<<32
-	w.status = hardware[wordStatus] &^ (statusSCC | statusInBarrier | statusExecZero | statusVCCZero)
-	w.trapsts, w.Mode = hardware[wordTrapsts], hardware[wordMode]
+	d.restoreHardware(w, words[d.scalars:])
 	// A wave that was waiting executes its s_barrier again.
 	w.atBarrier, w.justRestored = false, true
 	if w.isFirst() {
 		image = image[copy(w.group.lds, image):]
 	}
-	return image[recordTail:]
+	return image[d.recordTail():]
 }
 
-// checkHalt models why gfx90a's waves are parked: one cannot stay stopped at s_endpgm.
+// checkHalt models why waves are parked: one cannot stay stopped at s_endpgm.
 func (q *computeQueue) checkHalt(w *hardwareWave) {
-	const endProgram = 0xbf810000
-	var raw [4]byte
-	if q.mi300 || !w.halted() || w.ttmp(6)&ttmp6Stopped == 0 {
+	if !q.parks || !w.halted() || w.ttmp(6)&ttmp6Stopped == 0 {
 		return
 	}
-	if _, err := q.Memory.ReadAt(raw[:], w.PC); err == nil && binary.LittleEndian.Uint32(raw[:]) == endProgram {
-		q.Interrupts.Mistake(fmt.Sprintf("a gfx90a wave was left stopped at s_endpgm (%s) without being parked, and has ended", w.PC))
+	var raw [4]byte
+	_, _ = q.Memory.ReadAt(raw[:], w.PC) // zeros are no s_endpgm
+	if in, err := w.Target.Decode(raw[:]); err == nil && in.Flow == isa.End {
+		q.Interrupts.Mistake(fmt.Sprintf("a %s wave was left stopped at s_endpgm (%s) without being parked, and has ended", q.Agent.Arch(), w.PC))
 		w.status &^= statusHalt
 	}
 }

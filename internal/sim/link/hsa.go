@@ -47,9 +47,9 @@ const (
 
 // Scratch describes a queue's private memory.
 type Scratch struct {
-	// Tmpring has the waves of one XCC in its low bits, and above them each wave's KiB.
+	// Tmpring has the number of waves in its low bits, and above them each wave's size.
 	Tmpring uint32
-	// Resource is the buffer descriptor through which gfx90a reaches scratch.
+	// Resource is the buffer descriptor through which gfx90a and gfx1030 reach scratch.
 	Resource   [4]uint32
 	Base       wave.Address
 	SizePerXCC uint64

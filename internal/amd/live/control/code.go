@@ -119,9 +119,7 @@ func pastPreload(table *symbols.Table, address wave.Address) wave.Address {
 // isEmulated is true of what is never stepped on the GPU. A wave that has given up its vector
 // registers cannot be saved, so that hint is passed over: the wave's end frees them as well.
 func isEmulated(in *isa.Instruction) bool {
-	const deallocateVGPRs = 3
-	return dependsOnPC(in) || strings.HasSuffix(in.Name, "_pc_rel") ||
-		in.Name == "s_sendmsg" && in.Target.Generation() >= isa.GFX11 && in.Immediate&0xff == deallocateVGPRs
+	return dependsOnPC(in) || strings.HasSuffix(in.Name, "_pc_rel") || in.FreesVectors()
 }
 
 // dependsOnPC is true of what would go wrong in a copy. Stepping a jump to
