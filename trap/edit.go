@@ -114,3 +114,12 @@ func (f *Family) SetTrapOnWatch(r *Registers, on bool) { f.trapOnWatch.setTo(r, 
 
 // SetSCC sets the scalar condition code.
 func (f *Family) SetSCC(r *Registers, on bool) { f.scc.setTo(r, on) }
+
+// DisableTraps keeps some arithmetic errors from stopping a wave.
+func (f *Family) DisableTraps(r *Registers, reasons wave.StopReasons) {
+	for _, c := range f.causes {
+		if c.enable.exists() && (reasons & wave.StopMath).Has(c.reason) {
+			c.enable.set(r, 0)
+		}
+	}
+}

@@ -20,7 +20,7 @@ var everydayCauses = map[string]string{
 // launchLine compiles a kernel of the corpus, and returns the command that runs it.
 func (m *machine) launchLine(dir, level string) string {
 	name := filepath.Base(dir)
-	compile := exec.Command(testenv.Tool(m.T, "clang"), "-x", "hip", "--offload-device-only", "--offload-arch=gfx942", "--no-gpu-bundle-output",
+	compile := exec.Command(testenv.Tool(m.T, "clang"), "-x", "hip", "--offload-device-only", "--offload-arch="+string(m.arch), "--no-gpu-bundle-output",
 		"-nogpuinc", "-nogpulib", "-g", level, "-I", filepath.Dir(dir), "-o", m.path("k.co"), filepath.Join(dir, name+".hip"))
 	if text, err := compile.CombinedOutput(); err != nil {
 		m.Fatalf("%v\n%s", err, text)
@@ -53,10 +53,12 @@ func (m *machine) snapshotOnceHung(pid string) string {
 
 func TestEverydayKernelBugs(t *testing.T) {
 	for _, dir := range testenv.Cases(t, "kernels") {
-		for _, level := range []string{"-O0", "-O3"} {
-			t.Run(filepath.Base(dir)+level, func(t *testing.T) {
+		for n := range 2 * len(gpus) {
+			arch, level := gpus[n/2], []string{"-O0", "-O3"}[n%2]
+			t.Run(filepath.Base(dir)+level+"/"+string(arch), func(t *testing.T) {
 				t.Parallel()
-				m, want := newMachine(t, "gfx942", nil), testenv.Expected(t, dir)
+				m, want := newMachine(t, arch, nil), testenv.Expected(t, dir)
+				m.env = append(m.env, "HSA_ENABLE_DEBUG=1") // or gfx90a does not tell the workgroups apart
 				var dump string
 				if line := m.launchLine(dir, level); want.Ends == "hang" {
 					job := m.start(line)

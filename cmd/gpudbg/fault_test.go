@@ -68,11 +68,11 @@ func TestVerdictIsTrue(t *testing.T) {
 	}
 	var variants []variant
 	for _, b := range bugs {
-		for n := range 8 {
-			variants = append(variants, variant{b, gpus[n&1], n&2 != 0, []string{"-O2", "-O0"}[n>>2]})
+		for n := range 4 * len(gpus) {
+			variants = append(variants, variant{b, gpus[n>>2], n&1 != 0, []string{"-O2", "-O0"}[n>>1&1]})
 		}
 	}
-	for _, v := range slices.Concat(variants[:4], some(variants[4:], 7)) {
+	for _, v := range slices.Concat(variants[:4], some(variants[4:], 11)) {
 		t.Run(fmt.Sprintf("%s%s/%s/late=%v", v.sample, v.level, v.arch, v.late), func(t *testing.T) {
 			t.Parallel()
 			m := newMachine(t, v.arch, nil)

@@ -19,13 +19,14 @@ import (
 	"gpudbg/wave"
 )
 
-var gpus = []wave.Arch{"gfx942", "gfx90a"}
+var gpus = testenv.GPUs()
 
 // machine runs the built programs under a simulated driver, in a folder of its own.
 // A test fails if the driver sees the debugger make a mistake.
 type machine struct {
 	*testing.T
 	rig      *rig.Machine
+	arch     wave.Arch
 	bin, dir string
 	env      []string
 	// forgiving is for tests that kill the debugger, which is a mistake.
@@ -36,7 +37,7 @@ func newMachine(t *testing.T, arch wave.Arch, adjust func(*sim.Options)) *machin
 	t.Helper()
 	testenv.Program(t, "gpusim")
 	testenv.Program(t, "gpucore")
-	m := &machine{T: t, bin: filepath.Dir(testenv.Program(t, "gpudbg")), dir: t.TempDir()}
+	m := &machine{T: t, arch: arch, bin: filepath.Dir(testenv.Program(t, "gpudbg")), dir: t.TempDir()}
 	var err error
 	if m.rig, err = rig.New(arch, adjust); errors.Is(err, sim.ErrUnavailable) {
 		testenv.Missing(t, "a kernel on which the simulator runs: "+err.Error())

@@ -17,6 +17,7 @@ func watchCommand() *cobra.Command {
 		dumps    dumpFlags
 		pid      string
 		noFollow bool
+		math     mathFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "watch [flags] -o DIR (--pid PID | -- PROGRAM [ARG...])",
@@ -50,6 +51,9 @@ must have been started with them.`,
 			if options.Dump, err = dumps.options(); err != nil {
 				return err
 			}
+			if err := math.fill(&wanted); err != nil {
+				return err
+			}
 			options.Stdout, options.Stderr, options.Scope = cmd.OutOrStdout(), cmd.ErrOrStderr(), tracer.Tree
 			if noFollow {
 				options.Scope = tracer.MainThread
@@ -80,6 +84,7 @@ must have been started with them.`,
 	flags.BoolVar(&options.NoRecord, "no-record", false, "do not record which lines launch kernels, and allocate and free buffers")
 	flags.BoolVar(&noFollow, "no-follow", false, "watch only the process itself, and trace only its main thread")
 	flags.BoolVar(&options.JSON, "json", false, "print each verdict as one line of JSON")
+	math.addTo(cmd)
 	dumps.addTo(cmd)
 	_ = cmd.MarkFlagRequired("output") // fails only for an unknown flag
 	_ = cmd.MarkFlagDirname("output")

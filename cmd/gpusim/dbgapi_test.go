@@ -6,14 +6,19 @@ import (
 	"bytes"
 	"debug/elf"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"gpudbg/coredump"
 	"gpudbg/fixtures/kernels"
+	"gpudbg/internal/amd/isa"
 	"gpudbg/internal/dev/dbgapi"
 	"gpudbg/internal/dev/testenv"
+	"gpudbg/wave"
 )
 
 // peer runs AMD's library against the simulator.
@@ -29,17 +34,28 @@ func newPeer(t *testing.T) peer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return peer{t, simulator(t), arches[0], client}
+	return peer{t, simulator(t), "gfx942", client}
 }
 
 func withPeer(t *testing.T, test func(peer)) {
 	p := newPeer(t)
+	arches := []string{"gfx942", "gfx90a", "gfx1030", "gfx1100", "gfx1201"}
+	if os.Getenv(dbgapi.NewerLibrary) != "" {
+		arches = append(arches, "gfx950", "gfx1151")
+	}
 	for _, arch := range arches {
 		t.Run(arch, func(t *testing.T) {
 			t.Parallel()
 			test(peer{t, p.gpusim, arch, p.client})
 		})
 	}
+}
+
+func (p peer) lanes() int { return testenv.Lanes(wave.Arch(p.arch)) }
+
+// stop is how the client begins the report of the wave that holds a work-item.
+func (p peer) stop(workgroup, item int) string {
+	return fmt.Sprintf(`stop \(%d,0,0\)/%d `, workgroup, item/p.lanes())
 }
 
 // checked fails on any warning of the library's, or mistake that the simulator sees in it.
@@ -91,10 +107,11 @@ func TestAMDsLibraryBreaksAndSteps(t *testing.T) {
 	withPeer(t, func(p peer) {
 		scale, _ := p.function("saxpy", 0, "_Z5scaleff")
 		output, _ := p.run(fmt.Sprint("--steps 20 --break ", scale), "saxpy -O0")
-		p.count(output, fmt.Sprintf(" breakpoint pc=%#x ", scale+4), 4)
-		p.count(output, " single_step ", 4*20)
+		waves := (200 + p.lanes() - 1) / p.lanes()
+		p.count(output, fmt.Sprintf(" breakpoint pc=%#x ", scale+4), waves)
+		p.count(output, " single_step ", waves*20)
 		// Only 8 lanes of the last wave have work, and its lane 5 has i = 197 on its stack.
-		match(p.T, output, `stop \(1,0,0\)/1 breakpoint \S+ exec=0xff scratch=\S*\b197,`)
+		match(p.T, output, p.stop(1, 64)+`breakpoint \S+ exec=0xff scratch=\S*\b197,`)
 		match(p.T, output, `(?s)runtime up\nloaded memory://.*results are right.*runtime down\nexit 0`)
 	})
 }
@@ -102,10 +119,19 @@ func TestAMDsLibraryBreaksAndSteps(t *testing.T) {
 func TestAMDsLibraryStepsThroughBarriersToTheEnd(t *testing.T) {
 	withPeer(t, func(p peer) {
 		entry, code := p.function("reduce", 2, "_Z6reducePiPKii")
-		barrier := entry + uint64(bytes.Index(code, []byte{0, 0, 0x8a, 0xbf}))
+		barrier := entry
+		for target, _ := isa.Lookup(wave.Arch(p.arch), p.lanes()); ; {
+			in, err := target.Decode(code[barrier-entry:])
+			if err != nil {
+				p.Fatal(err)
+			} else if in.Flow == isa.Barrier {
+				break
+			}
+			barrier += uint64(in.Size)
+		}
 		output, _ := p.run(fmt.Sprint("--steps 1000 --break ", barrier), "reduce")
 		match(p.T, output, `stop \(1,0,0\)/0 breakpoint .* lds=257,258,259,`)
-		p.count(output, "ended while stepping", 16)
+		p.count(output, "ended while stepping", 1024/p.lanes())
 		match(p.T, output, `(?s)results are right.*exit 0`)
 	})
 }
@@ -122,23 +148,52 @@ func TestAMDsLibraryWatches(t *testing.T) {
 func TestAMDsLibraryReportsFaults(t *testing.T) {
 	withPeer(t, func(p peer) {
 		for sample, want := range map[string]string{
-			"oob-store":    `(?s)stop \(2,0,0\)/1 memory_violation .*signal 6`,
-			"wild-pointer": `(?s)stop \(2,0,0\)/1 address_error .*signal 6`,
+			"oob-store":    p.stop(2, 71) + `memory_violation (?s).*signal 6`,
+			"wild-pointer": p.stop(2, 83) + `address_error (?s).*signal 6`,
 			"assert":       `(?s)stop \(1,0,0\)/0 assert_trap \S+ exec=0x400000\n.*signal 6`,
 			"illegal":      `(?s)stop \(1,0,0\)/0 illegal_instruction \S+ exec=0x4\n.*signal 6`,
 			"debugtrap":    `(?s)stop \(1,0,0\)/0 debug_trap .*results are right.*exit 0`,
 		} {
-			output, _ := p.run("--precise", sample)
+			output, _ := p.run(map[int]string{64: "--precise"}[p.lanes()], sample)
 			match(p.T, output, want)
+		}
+	})
+}
+
+// Radeon's wide waves have another shape of record, and a kernel with many registers gives them up before its last store.
+func TestAMDsLibrarySeesWideWavesAndOnesThatLeft(t *testing.T) {
+	clang := testenv.Tool(t, "clang")
+	withPeer(t, func(p peer) {
+		if p.lanes() == 64 {
+			return
+		}
+		build := func(source string, flags ...string) string {
+			object := filepath.Join(p.TempDir(), "k.co")
+			compile := exec.Command(clang, append(flags, "-target", "amdgcn-amd-amdhsa", "-mcpu="+p.arch, "-nogpulib", "-x", "cl", "-", "-o", object)...)
+			compile.Stdin = strings.NewReader("kernel void k(global int *out, int step) { int i = __builtin_amdgcn_workitem_id_x(); " + source + " }")
+			if text, err := compile.CombinedOutput(); err != nil {
+				p.Fatalf("%v\n%s", err, text)
+			}
+			return "--code " + object + " --grid 128 --block 128 --arg buf:4096 --arg i32:1000000"
+		}
+		output, _ := p.run("", build("if (i == 101) __builtin_trap();", "-O0", "-mwavefrontsize64"))
+		match(p.T, output, `stop \(0,0,0\)/1 assert_trap \S+ exec=0x2000000000\n`)
+		if p.arch != "gfx1030" {
+			output, _ = p.run("", build(`__asm volatile("" ::: "v200"); out[i * step] = i;`, "-O2"))
+			p.count(output, "stop ", 0)
+			match(p.T, output, `(?s)Memory access fault.*signal 6`)
 		}
 	})
 }
 
 func TestAMDsLibraryAttachesLate(t *testing.T) {
 	withPeer(t, func(p peer) {
-		identity := map[string]string{"gfx942": `\(2,0,0\)/1`, "gfx90a": "unknown"}[p.arch]
-		match(p.T, p.late("attach", "null-read -O0 --hold"), `(?s)stop `+identity+` memory_violation .*signal 6`)
-		match(p.T, p.late("list", "hang --hold"), `"waves":16,`)
+		stop := p.stop(2, 83)
+		if p.arch == "gfx90a" {
+			stop = "stop unknown "
+		}
+		match(p.T, p.late("attach", "null-read -O0 --hold"), stop+`memory_violation (?s).*signal 6`)
+		match(p.T, p.late("list", "hang --hold"), fmt.Sprintf(`"waves":%d,`, 1024/p.lanes()))
 	})
 }
 

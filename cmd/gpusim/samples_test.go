@@ -16,6 +16,7 @@ import (
 
 	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/sim/app"
+	"gpudbg/wave"
 )
 
 // simulate runs a command under gpusim, and returns its output, the trace and the exit code.
@@ -40,15 +41,31 @@ func match(t *testing.T, text, pattern string) {
 	}
 }
 
-var arches = []string{"gfx942", "gfx90a"}
+// place says where a work-item of workgroup 2 runs, as the simulator's trace does. Others may be in the same wave.
+func place(arch wave.Arch, items ...int) string {
+	var lanes wave.LaneMask
+	width := testenv.Lanes(arch)
+	for _, item := range items {
+		if item/width == items[0]/width {
+			lanes |= 1 << (item % width)
+		}
+	}
+	return fmt.Sprintf(`workgroup=\(2,0,0\) wave=%d lanes=%v`, items[0]/width, lanes)
+}
 
 func TestSamples(t *testing.T) {
+	for _, arch := range testenv.GPUs() {
+		testSamples(t, arch)
+	}
+}
+
+func testSamples(t *testing.T, arch wave.Arch) {
 	const right, pageFault = "results are right", `Memory access fault by GPU node-1 .* Reason: Page not present`
 	ends := map[string]struct{ output, trace string }{
 		"saxpy": {output: right}, "reduce": {output: right}, "digits": {output: right}, "long": {output: right}, "debugtrap": {output: right},
-		"oob-store":      {pageFault, `workgroup=\(2,0,0\) wave=1 lanes=0x20000000180 address=0x\w+1141c access=write`},
-		"use-after-free": {pageFault, `lanes=0xffffffffffffffff .* access=read`},
-		"null-read":      {`on address \(nil\)`, `workgroup=\(2,0,0\) wave=1 lanes=0x80000 address=0x8 `},
+		"oob-store":      {pageFault, place(arch, 71, 72, 105) + ` address=0x\w+1141c access=write`},
+		"use-after-free": {pageFault, fmt.Sprintf(`lanes=%v .* access=read`, wave.FirstLanes(testenv.Lanes(arch)))},
+		"null-read":      {`on address \(nil\)`, place(arch, 83) + ` address=0x8 `},
 		"wild-pointer":   {"MEMORY_APERTURE_VIOLATION", `lanes=0x80000 address=0x3ff0000000000048 `},
 		"assert":         {output: "labels.hip:7: .* Device-side assertion `label >= 0 && label < classes' failed.\n.*HSA_STATUS_ERROR_EXCEPTION"},
 		"trap":           {output: "HSA_STATUS_ERROR_EXCEPTION"},
@@ -61,11 +78,11 @@ func TestSamples(t *testing.T) {
 		if !known && sample.Name != "hang" {
 			t.Errorf("nothing says how %s ends", sample.Name)
 		}
-		for i := 0; known && i < 4; i++ {
-			arch, level := arches[i/2], fmt.Sprint("-O", i%2*2)
-			t.Run(sample.Name+"/"+arch+level, func(t *testing.T) {
+		for i := 0; known && i < 2; i++ {
+			level := fmt.Sprint("-O", 2*i)
+			t.Run(sample.Name+"/"+string(arch)+level, func(t *testing.T) {
 				t.Parallel()
-				output, trace, code := simulate(t, gpusim, arch, gpusim, "app", sample.Name, level, "--rounds", "10")
+				output, trace, code := simulate(t, gpusim, string(arch), gpusim, "app", sample.Name, level, "--rounds", "10")
 				match(t, output, want.output)
 				match(t, trace, want.trace)
 				if wantCode := map[bool]int{true: 0, false: 134}[want.output == right]; code != wantCode {

@@ -31,6 +31,8 @@ func (q *inquiry) nextStep() string {
 		return ""
 	case v.Hang != nil && v.Groups[0].Activity != Stopped:
 		return q.hangStep()
+	case strings.Contains(string(v.Arithmetic), "inf") && q.mathError == wave.StopFPInvalidOperation:
+		return "An operand was infinite already. To find where it became so, run under `gpudbg watch --trap-math overflow,divide`."
 	case isPyTorch(v.Kernel):
 		return q.pyTorchStep(remedy)
 	case isLibraryKernel(v) && finding.IsMemoryFault(v.Fault):

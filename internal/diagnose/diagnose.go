@@ -65,6 +65,8 @@ type inquiry struct {
 	// assertValues is what a failed assertion compared.
 	assertValues   string
 	assertDecisive bool
+	// mathError is the one of the wave's arithmetic errors that the verdict's operation raised.
+	mathError wave.StopReasons
 	// siteOf has each wave's site, and blamed is the wave that a cause points at.
 	siteOf []*site
 	blamed *wave.Wave

@@ -31,6 +31,9 @@ func (q *inquiry) explainFault(faulted []*wave.Wave) {
 	if f.Assertion != nil {
 		q.setAssertion(f.Assertion)
 	}
+	if f.Arithmetic != nil {
+		q.mathError, v.Arithmetic = f.Arithmetic.Reason, Text(f.Arithmetic.Operation)
+	}
 	q.noteMissingLine()
 	q.findFaultCause(f)
 	q.listCandidates(f.Candidates)

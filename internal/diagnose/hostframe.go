@@ -36,7 +36,7 @@ const (
 var (
 	frameworkFile = regexp.MustCompile(`-packages/(torch|triton|cupy\w*|jax\w*|numba\w*|tensorflow|cuda)/|/torchinductor_[^/]*/|/inductor_cache/|` +
 		`^<(frozen |eval_with_key>)|^/usr/include/|/include/(c\+\+|crt|hip|cuda_runtime)|tmpxft_`)
-	frameworkObject = regexp.MustCompile(`(^|/)(python[\d.]*t?|lib(python|c\b|pthread|stdc\+\+|ffi|cu(da|blas|dnn|fft|rand|solver|sparse)|nccl|rccl|amdhip|hip|roc|MIOpen|torch|c10)[^/]*|ld-[^/]*|_ctypes[^/]*|_*triton_launcher[^/]*)$`)
+	frameworkObject = regexp.MustCompile(`(^|/)(python[\d.]*t?|lib(python|c\b|pthread|stdc\+\+|ffi|cu(da|blas|dnn|fft|rand|solver|sparse)|nccl|rccl|amdhip|hip|roc|MIOpen|torch|c10)[^/]*|ld-[^/]*|gpusim|_ctypes[^/]*|_*triton_launcher[^/]*)$`)
 	// CUDA's runtime and the stubs that <<<>>> calls are linked into the program.
 	frameworkFunction = regexp.MustCompile(`^(_start$|libcudart_static_|__cuda|cuda[A-Z]|hip[A-Z]|__(wrapper__)?device_stub_|std::)|::__device_stub__`)
 	pythonLibrary     = regexp.MustCompile(`/lib(64)?/python3\.\d+t?/`)

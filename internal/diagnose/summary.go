@@ -149,7 +149,9 @@ func (q *inquiry) faultDetail() string {
 		return "the code called abort() or __builtin_trap()"
 	case v.Fault == wave.MathError:
 		for _, e := range mathErrors {
-			if v.Wave.Reasons().Has(e.reason) {
+			if q.mathError == e.reason {
+				return fmt.Sprintf("%s (%s)", v.Arithmetic, e.words)
+			} else if q.mathError == 0 && v.Wave.Reasons().Has(e.reason) {
 				return e.words
 			}
 		}

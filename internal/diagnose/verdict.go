@@ -71,6 +71,8 @@ type Verdict struct {
 	Reports []Report `json:"fault_reports"`
 
 	AssertMessage Text `json:"assert_message"`
+	// Arithmetic is the operation behind an arithmetic error, with the first faulting lane's operands.
+	Arithmetic Text `json:"arithmetic"`
 	// AssertAt is the place that the assertion itself names, which needs no debug info.
 	AssertAt *Place `json:"assert_at"`
 

@@ -17,7 +17,7 @@ func (r *reader) promptFault(w *wave.Wave) *finding.Fault {
 	case program != nil && fault == wave.IllegalInstruction:
 		r.findIllegal(f, program)
 	case program != nil && fault == wave.MathError:
-		findArithmetic(f, program)
+		r.findArithmetic(f, program)
 	case program != nil && f.PC.Known:
 		checkTrap(f, program)
 	case f.PC.Known:
@@ -71,24 +71,30 @@ func (r *reader) findIllegal(f *finding.Fault, program *replay.Program) {
 	}
 }
 
-// findArithmetic blames the last vector operation before the stop, which is only a few instructions later.
-func findArithmetic(f *finding.Fault, program *replay.Program) {
-	const lookBack = 8
-	pc := f.Wave.PC
-	for range lookBack {
-		var found bool
-		if pc, found = program.Previous(pc); !found {
-			break
-		}
-		if in := program.Instruction(pc); in.Format.IsVectorALU() {
-			f.PC = wave.Known(pc)
-			f.Doubt(finding.Likely, "This is the last arithmetic before the stop. The GPU may report such an error a few instructions late, and does not say in which lane.")
-			return
-		} else if !in.Flow.FallsThrough() {
-			break
-		}
+func (r *reader) findArithmetic(f *finding.Fault, program *replay.Program) {
+	a := program.FindArithmetic(r.subjectOf(f.Wave))
+	if a == nil {
+		f.Doubt(finding.Guess, "No arithmetic comes just before the stop, so the line is only where the wave stopped.")
+		return
 	}
-	f.Doubt(finding.Guess, "No arithmetic comes just before the stop, so the line is only where the wave stopped.")
+	switch f.PC, f.Lanes = wave.Known(a.PC), a.Lanes; {
+	case a.Exception == nil && a.Lanes != 0:
+		f.Doubt(finding.Likely, "This is the earliest instruction before the stop whose result is still infinite or NaN, in these lanes. Its operands are lost.")
+		return
+	case a.Exception == nil:
+		f.Doubt(finding.Guess, "This is the last arithmetic before the stop. The GPU reports such an error a few instructions late and not in which lane, and the operands are lost.")
+		return
+	}
+	f.Arithmetic = &finding.Arithmetic{Reason: a.Exception.Reason, Operation: a.Exception.String()}
+	source := "The operands were still in the wave's registers."
+	if a.Basis == replay.Replayed {
+		source = "The operands come from running the wave again, which ends with the saved registers."
+	}
+	if a.Proven {
+		f.Note("%s", source)
+	} else {
+		f.Doubt(finding.Likely, "%s The wave may have come to its stop another way.", source)
+	}
 }
 
 // isLost reports whether a wave faulted with its PC where no code can be.

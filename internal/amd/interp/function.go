@@ -8,6 +8,7 @@ import (
 // function is the arithmetic of an instruction, whether a scalar, a vector or a
 // packed one carries it out. It works on widened values; see [number].
 type function struct {
+	stem    string
 	result  number
 	sources [3]number
 	// At most one of value and real computes the result.
@@ -41,7 +42,7 @@ const (
 
 // functionOf returns what a mnemonic computes from the given number of operands.
 func functionOf(name mnemonic, operands int, table uint8) (function, bool) {
-	f := function{result: name.result, sources: [3]number{name.source, name.source, name.source}}
+	f := function{stem: name.stem, result: name.result, sources: [3]number{name.source, name.source, name.source}}
 	switch {
 	case strings.HasPrefix(name.stem, "cmp"):
 		f.compare(name.stem)

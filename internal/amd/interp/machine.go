@@ -95,6 +95,8 @@ type Machine struct {
 	Clock func() uint64
 	// Matrices makes dense matrix products execute, which is slow. Without it they are Unsupported.
 	Matrices bool
+	// Raise, if set, hears of each arithmetic exception whose operands are known.
+	Raise func(Exception)
 
 	target isa.Target
 	code   Code

@@ -92,6 +92,9 @@ func (o *scalarOp) run(m *Machine, w *Wave) Outcome {
 	if o.result.isFloat() {
 		vague := o.narrow(m, w, &v.bits)
 		v.approximate = v.approximate || vague
+		if active, _ := w.Exec(); m.Raise != nil && !anyUnknown && o.raises() {
+			o.raise(m, active, values, v.bits)
+		}
 	}
 	v.bits, v.unknown = v.bits&ones(o.result.bits), v.unknown&ones(o.result.bits)
 	w.write(o.dst, v)

@@ -84,6 +84,11 @@ func (o *vectorOp) evaluate(m *Machine, w *Wave, r *result) {
 			o.refine(r, &in)
 		}
 		r.low, r.high, r.maybe = r.low|maybe, r.high|maybe, maybe
+		if m.Raise != nil && o.raises() {
+			for lane := range (r.lanes &^ r.unknown()).All() {
+				o.raise(m, 1<<lane, [3]uint64{in[0].values[lane], in[1].values[lane], in[2].values[lane]}, r.values[lane])
+			}
+		}
 	}
 }
 

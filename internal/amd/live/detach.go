@@ -91,6 +91,9 @@ func (p *Process) settle() error {
 	if err == nil {
 		err = p.awaitLateTraps()
 	}
+	if err == nil && p.trapsMath {
+		err = p.endMathTraps()
+	}
 	switch {
 	case errors.Is(err, ErrNoRuntime):
 		return p.restorePatches()

@@ -139,6 +139,11 @@ func (p *Process) runtimeStarted() (err error) {
 			p.warn("%v", err)
 		}
 	}
+	if p.options.Math.Reasons != 0 {
+		if err := p.setMathTraps(); err != nil {
+			p.warn("arithmetic is not trapped: %v", err)
+		}
+	}
 	return nil
 }
 

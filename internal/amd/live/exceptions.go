@@ -27,7 +27,7 @@ func (p *Process) owe(event kfd.Event) {
 	added := event.Exceptions &^ p.record.Owed[i].Exceptions
 	p.record.Owed[i].Exceptions |= added
 	// A rescuer can tell traps from the waves, and they come too often to write down.
-	if added&^kfd.WaveTrap != 0 {
+	if added&^(kfd.WaveTrap|kfd.WaveMathError) != 0 {
 		_ = p.saveRecord() // A failure was reported when the runtime started.
 	}
 }
@@ -94,7 +94,9 @@ func (p *Process) PassDebugTraps() error {
 
 // DismissTraps forgets the [kfd.WaveTrap] of each queue in the present snapshot that has no wave
 // with a fatal trap. One exception stands for all of a queue's breakpoints, steps and traps.
-func (p *Process) DismissTraps(fatal func(*wave.Wave) bool) {
+func (p *Process) DismissTraps(fatal func(*wave.Wave) bool) { p.dismiss(kfd.WaveTrap, fatal) }
+
+func (p *Process) dismiss(exception kfd.Exceptions, fatal func(*wave.Wave) bool) {
 	if p.suspension == nil || p.suspension.snapshot == nil {
 		return
 	}
@@ -113,7 +115,7 @@ func (p *Process) DismissTraps(fatal func(*wave.Wave) bool) {
 	}
 	for i, owed := range p.record.Owed {
 		if !keep[owed.Queue] {
-			p.record.Owed[i].Exceptions &^= kfd.WaveTrap
+			p.record.Owed[i].Exceptions &^= exception
 		}
 	}
 	p.record.Owed = slices.DeleteFunc(p.record.Owed, func(o undo.Owed) bool { return o.Exceptions == 0 })

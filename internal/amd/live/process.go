@@ -38,6 +38,7 @@ type Options struct {
 	Rescue bool
 	// PreciseMemory makes waves wait for each access, where the GPUs can.
 	PreciseMemory bool
+	Math          MathTraps
 	// RuntimeChanged is called from Poll when the runtime has started or shut down, while
 	// its thread still waits: before it has a queue or a code object. It may be nil.
 	RuntimeChanged func(p *Process, up bool)
@@ -66,6 +67,8 @@ type Process struct {
 	runtime amdgpu.RuntimeInfo
 	agents  []amdgpu.AgentEntry
 	precise bool
+	// trapsMath is true while new waves start with the arithmetic traps of the options.
+	trapsMath bool
 	// stranded says that a thread may be waiting for an earlier debugger's acknowledgement.
 	stranded bool
 	// faultPages holds the pages that the driver has named, by GPU.

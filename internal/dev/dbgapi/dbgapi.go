@@ -17,6 +17,9 @@ import (
 //go:embed client/client.cpp
 var source []byte
 
+// NewerLibrary is the variable that names the folder of a later build than the oracle's, which knows no gfx950 or gfx1151.
+const NewerLibrary = "DBGAPI_LIB_DIR"
+
 // Client returns the start of a command line that runs the client, to be used
 // under gpusim. The oracle must have run once, which unpacks the library.
 func Client() ([]string, error) {
@@ -35,7 +38,11 @@ func Client() ([]string, error) {
 			return nil, err
 		}
 	}
-	return []string{loaders[0], "--library-path", filepath.Dir(loaders[0]), client}, nil
+	path := filepath.Dir(loaders[0])
+	if newer := os.Getenv(NewerLibrary); newer != "" {
+		path = newer + ":" + path
+	}
+	return []string{loaders[0], "--library-path", path, client}, nil
 }
 
 func compile(client, include string) error {

@@ -13,6 +13,7 @@ import (
 
 	"gpudbg/internal/store/sparse"
 	"gpudbg/internal/store/unpack"
+	"gpudbg/wave"
 )
 
 // Root returns the top of the checkout.
@@ -154,4 +155,21 @@ func Example(t testing.TB, name string) string {
 	}
 	text, _, _ := strings.Cut(rest, "```")
 	return text
+}
+
+// GPUs lists the simulated GPUs to test on: one of each kind, and all of them in a long run.
+func GPUs() []wave.Arch {
+	gpus := []wave.Arch{"gfx942", "gfx90a", "gfx1201"}
+	if os.Getenv("GPUDBG_LONG") != "" {
+		gpus = append(gpus, "gfx1100", "gfx1030", "gfx1151", "gfx950")
+	}
+	return gpus
+}
+
+// Lanes is the width of a wave that clang compiles for a GPU by default.
+func Lanes(arch wave.Arch) int {
+	if strings.HasPrefix(string(arch), "gfx9") {
+		return 64
+	}
+	return 32
 }

@@ -26,13 +26,21 @@ type Fault struct {
 	Lanes  wave.LaneMask
 	Access *Access
 	// Jump is an address without code at which the wave tried to run.
-	Jump      wave.Optional[wave.Address]
-	Assertion *Assertion
+	Jump       wave.Optional[wave.Address]
+	Assertion  *Assertion
+	Arithmetic *Arithmetic
 	// Candidates are the accesses that may be guilty, where one could not be proven.
 	Candidates []Candidate
 	// OnlyTraps is true if the trap is all that its kernel does.
 	OnlyTraps bool
 	Evidence
+}
+
+// Arithmetic is the operation behind an arithmetic error.
+type Arithmetic struct {
+	Reason wave.StopReasons
+	// Operation has the operands of the first lane: "inf - inf gives NaN".
+	Operation string
 }
 
 // OrphanReader is a [Reader] that can say something of an instruction whose wave has ended.

@@ -72,7 +72,7 @@ func (s *screen) hostFrame(frame diagnose.HostFrame, look style) {
 	text := frame.Label()
 	if s.options.Sources != nil && frame.Line > 0 && (frame.Language == wave.Python || frame.Owner == diagnose.UserCode) {
 		if source, err := s.options.Sources.Source(string(frame.File)); err == nil && int(frame.Line) <= len(source.Lines) {
-			text += ":  " + strings.TrimSpace(source.Lines[frame.Line-1])
+			text += ":  " + strings.ReplaceAll(strings.TrimSpace(source.Lines[frame.Line-1]), "\t", " ")
 		}
 	}
 	s.say(terminal.Clip(terminal.Clean(text), s.room()), look)

@@ -6,6 +6,7 @@
 package live
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -38,7 +39,12 @@ type driver struct {
 }
 
 // Open returns the driver.
-func Open(options source.Options) (source.Driver, error) { return &driver{options: options}, nil }
+func Open(options source.Options) (source.Driver, error) {
+	if options.TrapMath != 0 {
+		return nil, errors.New("NVIDIA's GPUs have no arithmetic traps: for the first NaN there, try torch.autograd.detect_anomaly")
+	}
+	return &driver{options: options}, nil
+}
 
 func (d *driver) Attach(t *tracer.Tracer, pid procfs.PID, fresh bool, warn source.Warn) (source.Process, error) {
 	p, err := d.newProcess(t, pid, warn)

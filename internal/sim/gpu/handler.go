@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"slices"
+
 	"gpudbg/internal/amd/interp"
 	"gpudbg/internal/amd/isa"
 	"gpudbg/internal/amd/live/kfd"
@@ -184,4 +186,17 @@ func (w *hardwareWave) completeAll() (page wave.Optional[wave.Address]) {
 	}
 	w.late = nil
 	return page
+}
+
+// latestArithmetic is how many instructions may follow an arithmetic error before its trap.
+const latestArithmetic = 6
+
+// raise takes note of an arithmetic error in the running wave.
+func (q *computeQueue) raise(e interp.Exception) {
+	w, cause := q.running, uint32(e.Reason/wave.StopFPInvalidOperation)
+	if w.Mode>>modeExceptionsShift&cause == 0 {
+		w.trapsts |= cause
+	} else if !slices.ContainsFunc(w.late, func(l lateException) bool { return l.causes == cause }) {
+		w.late = append(w.late, lateException{causes: cause, patience: q.Random.IntN(latestArithmetic + 1)})
+	}
 }

@@ -138,7 +138,7 @@ func (q *computeQueue) prepare(d *dispatch, descriptorAt wave.Address) kfd.Excep
 		return kfd.PacketBadRegisters
 	}
 	d.machine = interp.New(target, q.Memory, (*waveMemory)(q))
-	d.machine.Matrices = true
+	d.machine.Matrices, d.machine.Raise = true, q.raise
 	d.machine.Clock = func() uint64 { return uint64(time.Now().UnixNano() / clockPeriod) }
 	const preloadable = 256
 	kernargs := make([]byte, preloadable)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"regexp"
 
 	"gpudbg/coredump"
 	"gpudbg/internal/debuginfo/symbols"
@@ -28,6 +29,9 @@ type Options struct {
 	Hangs bool
 	// PreciseMemory makes waves wait for each access, where the GPUs can.
 	PreciseMemory bool
+	// TrapMath has the arithmetic errors that are to count as faults, in the kernels that match Kernels if that is not nil.
+	TrapMath wave.StopReasons
+	Kernels  *regexp.Regexp
 }
 
 // Warn is told of what went wrong without stopping the work.

@@ -10,6 +10,7 @@ import (
 
 	"gpudbg/internal/amd/live"
 	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/watch/source"
@@ -31,6 +32,14 @@ type driver struct {
 
 // Open opens the driver, and checks that it can debug.
 func Open(options source.Options) (source.Driver, error) {
+	if options.TrapMath != 0 {
+		gpus, _ := kfd.GPUs() // If they cannot be listed, the driver refuses later.
+		for _, gpu := range gpus {
+			if err := live.CanTrapMath(gpu.Arch); err != nil {
+				return nil, err
+			}
+		}
+	}
 	device, err := kfd.Open()
 	if err != nil {
 		return nil, err
@@ -48,7 +57,11 @@ func (d *driver) Environment(given []string, warn source.Warn) ([]string, error)
 }
 
 func (d *driver) Attach(t *tracer.Tracer, pid procfs.PID, fresh bool, warn source.Warn) (source.Process, error) {
-	p, err := live.Attach(t, d.device, pid, live.Options{Fresh: fresh, PreciseMemory: d.options.PreciseMemory, Warn: warn})
+	math := live.MathTraps{Reasons: d.options.TrapMath, Kernels: d.options.Kernels}
+	if math.Kernels != nil {
+		math.Files = source.SymbolsFor(pid, symbols.Options{Cache: symbols.NewCache(0)})
+	}
+	p, err := live.Attach(t, d.device, pid, live.Options{Fresh: fresh, PreciseMemory: d.options.PreciseMemory, Math: math, Warn: warn})
 	if err != nil {
 		return nil, err
 	}

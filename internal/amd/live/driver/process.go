@@ -26,7 +26,7 @@ func (p process) Poll() (faulted bool, err error) {
 	if err := p.Process.Poll(); err != nil {
 		return false, err
 	}
-	if p.Raised() == kfd.WaveTrap || p.HasPast() {
+	if p.Raised() == kfd.WaveTrap || p.MayPassMath() || p.HasPast() {
 		err := p.suspend()
 		if err == nil && p.HasPast() {
 			faulted, err = p.hasFaultedWave()
@@ -40,7 +40,11 @@ func (p process) Poll() (faulted bool, err error) {
 
 // suspend suspends the queues, and sees to it that no wave seems stopped only because we are there.
 func (p process) suspend() error {
-	if err := p.Suspend(); err != nil || !p.Raised().Has(kfd.WaveTrap) {
+	err := p.Suspend()
+	if err == nil && p.MayPassMath() {
+		err = p.PassOtherKernels()
+	}
+	if err != nil || !p.Raised().Has(kfd.WaveTrap) {
 		return err
 	}
 	return p.PassDebugTraps()

@@ -145,7 +145,10 @@ void codeObjectsChanged() {
   printf("loaded %s\n", INFO(char *, code_object, objects[0], CODE_OBJECT_INFO_URI_NAME));
   if (options.breakAt < 0) return;
   peek(loadAddress + options.breakAt, savedInstruction, 4);
-  poke(loadAddress + options.breakAt, "\x01\x00\x92\xbf", 4);
+  amd_dbgapi_agent_id_t *agents;
+  CALL(process_agent_list, process, &count, &agents, nullptr);
+  auto architecture = INFO(amd_dbgapi_architecture_id_t, agent, agents[0], AGENT_INFO_ARCHITECTURE);
+  poke(loadAddress + options.breakAt, INFO(char *, architecture, architecture, ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION), 4);
 }
 
 // Prints the first words of lane 5's scratch (DWARF's space 5) or of the workgroup's LDS (3).
