@@ -120,7 +120,7 @@ func TestEditorLeavesAnAttachedJobRunning(t *testing.T) {
 		c.Ask("pause", `{"threadId": 1}`, nil)
 		c.Stopped("pause")
 		c.Ask("continue", `{"threadId": 1}`, nil)
-		c.Want("setFunctionBreakpoints", `{"breakpoints": [{"name": "scale", "hitCondition": "3"}]}`, `"verified":true`)
+		c.Ask("setFunctionBreakpoints", `{"breakpoints": [{"name": "scale", "hitCondition": "3"}]}`, nil) // pending, if it falls between two rounds
 		c.Stopped("breakpoint")
 		if politely {
 			c.Ask("disconnect", "{}", nil)

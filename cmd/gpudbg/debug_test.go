@@ -32,12 +32,16 @@ func TestStepPrintAndChange(t *testing.T) {
 	line := func(text string) string { return fmt.Sprintf(`at saxpy.hip:%d\n`, sourceLine(t, "saxpy.hip", text)) }
 	onEachGPU(t, func(m *machine) {
 		// The sample has x[i] = i, y[i] = 1 and a = 2.
+		precise, accessed := "set amdgpu precise-memory on", `Accessed at [^\n]*saxpy.hip:14\n[^\n]*lane 6,`
+		if m.waves(64) > 1 {
+			precise, accessed = "", `watchpoint\]`
+		}
 		out := m.debug("saxpy -O0",
 			"break saxpy if blockIdx.x == 1 && threadIdx.x == 70", "run", "next", "print i", "next", "step", "bt", "next", "print product",
-			"finish", "next", "set var scaled = 1000", "next", "print sum", "set amdgpu precise-memory on", "watch y[i]", "continue", "delete", "continue")
-		m.inOrder(out, `is pending`, `Breakpoint 1, saxpy\n\[Wave \d+ \(1,0,0\)/1, lane 6`, line("int i ="), line("if (i < n)"), `= 198\n`,
+			"finish", "next", "set var scaled = 1000", "next", "print sum", precise, "watch y[i]", "continue", "delete", "continue")
+		m.inOrder(out, `is pending`, `Breakpoint 1, saxpy\n\[Wave \d+ \(1,0,0\)/[12], lane 6, work-item \(70,`, line("int i ="), line("if (i < n)"), `= 198\n`,
 			`scale \(value=198, factor=2\) `+line("float product"), `#1 [^\n]* saxpy `, `= 396\n`, line("float scaled"), line("float sum"), `= 1001\n`,
-			`Old value = 1\nNew value = 1001\nAccessed at [^\n]*saxpy.hip:14\n[^\n]*lane 6,`, `y\[198\] is 1001 and should be 397`, `exited with code 1`)
+			`Old value = 1\nNew value = 1001\n`, accessed, `y\[198\] is 1001 and should be 397`, `exited with code 1`)
 	})
 }
 
@@ -45,7 +49,7 @@ func TestNoWaveMissesABreakpoint(t *testing.T) {
 	onEachGPU(t, func(m *machine) {
 		for _, level := range []string{"", "-O0"} {
 			out := m.debug("saxpy "+level, "break saxpy", "break scale", "ignore 1 1000", "ignore 2 1000", "run", "info breakpoints")
-			m.inOrder(out, `results are right`, `exited normally`, `1 +break +y +4 +saxpy`, `2 +break +y +4 +scale`)
+			m.inOrder(out, `results are right`, `exited normally`, fmt.Sprintf(`1 +break +y +%d +saxpy`, m.waves(256)), fmt.Sprintf(`2 +break +y +%d +scale`, m.waves(200)))
 		}
 	})
 }

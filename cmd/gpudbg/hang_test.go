@@ -24,7 +24,7 @@ func (m *machine) startHang(prefix string) (started program, pid string) {
 	pid = started.await(`pid (\d+)\n`)
 	started.await("ready: ")
 	for range 200 {
-		if p := decode[sample.Profile](m, "gpudbg sample --json -f -o wait.pprof -n 2 --rate 20 "+pid); p.WaveSamples == 2*4 {
+		if p := decode[sample.Profile](m, "gpudbg sample --json -f -o wait.pprof -n 2 --rate 20 "+pid); p.WaveSamples == 2*m.waves(256) {
 			return started, pid
 		}
 	}
@@ -48,8 +48,8 @@ func (m *machine) endHang(started program, pid string) string {
 
 func (m *machine) checkHang(dump string) {
 	m.Helper()
-	if got, line := m.explain(dump), sourceLine(m.T, "handoff.hip", "while (ready"); got.Fault != "none" || got.WaveCount != 4 || got.Line != line && got.Line != line+1 {
-		m.Errorf("the verdict is %+v, want a hang of 4 waves in the loop at line %d", got, line)
+	if got, line := m.explain(dump), sourceLine(m.T, "handoff.hip", "while (ready"); got.Fault != "none" || got.WaveCount != m.waves(256) || got.Line != line && got.Line != line+1 {
+		m.Errorf("the verdict is %+v, want a hang of one workgroup in the loop at line %d", got, line)
 	}
 }
 
@@ -118,20 +118,20 @@ func TestSampleFindsStuckWaves(t *testing.T) {
 			onEachGPU(t, func(m *machine) {
 				started, pid := m.startHang(prefix)
 				got := decode[sample.Profile](m, "gpudbg sample --json -n 30 --rate 200 -o hot.pprof "+pid)
-				barrier := sourceLine(m.T, "handoff.hip", "__syncthreads")
-				if statesOf(got)[sample.Stuck] != 4 || got.Lines[0].WaveSamples != 3*30 || got.Lines[0].Line.Value < barrier {
+				barrier, waves := sourceLine(m.T, "handoff.hip", "__syncthreads"), m.waves(256)
+				if statesOf(got)[sample.Stuck] != waves || got.Lines[0].WaveSamples != (waves-1)*30 || got.Lines[0].Line.Value < barrier {
 					m.Errorf("the profile is %+v", got)
 				}
 				written, err := profile.ParseData(testenv.ReadFile(m.T, m.path("hot.pprof")))
 				m.ok(err)
-				if hottest := written.Sample[0]; hottest.Value[0] != 3*30 || hottest.Location[0].Line[0].Function.Name != "handoff" {
+				if hottest := written.Sample[0]; int(hottest.Value[0]) != (waves-1)*30 || hottest.Location[0].Line[0].Function.Name != "handoff" {
 					m.Errorf("the pprof profile is:\n%v", written)
 				}
 
 				endless := m.start("gpudbg sample --rate 200 " + pid)
 				m.ok(m.rig.Trace.AwaitMore("SUSPEND_QUEUES", 30))
 				endless.signal(syscall.SIGINT)
-				m.match(endless.ends(0), `(?s)Stuck: 4 waves.* 75\.0% .* handoff\.hip:\d+ .*wrote gpu\.\d+\.pprof`)
+				m.match(endless.ends(0), `(?s)Stuck: [48] waves.* (75\.0|87\.5)% .* handoff\.hip:\d+ .*wrote gpu\.\d+\.pprof`)
 				m.endHang(started, pid)
 			})
 		})

@@ -207,3 +207,6 @@ func some[T any](cases []T, every int) (chosen []T) {
 	}
 	return chosen
 }
+
+// waves is how many hold so many work-items.
+func (m *machine) waves(items int) int { return (items-1)/testenv.Lanes(m.arch) + 1 }

@@ -77,7 +77,7 @@ func TestRescueReleasesWaves(t *testing.T) {
 		listener := m.start("gpudbg watch --no-follow -o dumps --pid " + job.pid())
 		m.awaitTrace("RESUME_QUEUES")
 		m.freezeThenKill(listener, func() {}, "raise trap")
-		m.match(m.rescue(job.pid()), "released [12] wave")
+		m.match(m.rescue(job.pid()), "released [1-4] wave")
 		m.match(job.ends(0), "results are right")
 	})
 }

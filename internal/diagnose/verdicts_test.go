@@ -177,14 +177,14 @@ func TestCallThroughBadPointer(t *testing.T) {
 	}
 }
 
-func TestArithmeticError(t *testing.T) {
+// No instruction there can overflow, so none is blamed.
+func TestArithmeticErrorWithoutArithmetic(t *testing.T) {
 	r := newRig(t, usualBuilds[0], lateness{})
 	r.launch(t, "two_bugs", 1, 64, buffer[int32](r), 0, far)
 	w := r.waves[0]
 	w.Stop = &wave.Stop{Reasons: wave.StopFPOverflow, Fault: wave.MathError}
 	v := r.explain(diagnose.Options{})
-	if !strings.HasPrefix(string(v.Instruction), "v_") || v.FaultPC.Value >= w.PC || v.Confidence != diagnose.Likely ||
-		v.FaultingLanes != nil || !strings.Contains(v.Summary, "floating-point overflow") {
+	if v.FaultPC.Known || v.Confidence != diagnose.Guess || v.FaultingLanes != nil || !strings.Contains(v.Summary, "floating-point overflow") {
 		t.Error(screen(v))
 	}
 }

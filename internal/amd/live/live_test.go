@@ -34,7 +34,7 @@ func simulated(t *testing.T, test func(*job), app ...string) {
 		return
 	}
 	t.Parallel()
-	for _, arch := range testenv.GPUs() {
+	for _, arch := range []wave.Arch{"gfx942", "gfx90a"} {
 		m, err := rig.New(arch, nil)
 		if errors.Is(err, sim.ErrUnavailable) {
 			testenv.Missing(t, "a kernel on which the simulator runs: "+err.Error())

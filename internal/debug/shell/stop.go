@@ -143,7 +143,7 @@ func reportTouch(c *Call, stop process.Stop, result *stopJSON) {
 	if !known {
 		c.Print(Faint.Textf("This wave accessed the %s around it, but its registers do not show which part.", terminal.Size(touch.Block.Size())))
 		if !c.Diagnosis.PreciseMemory {
-			c.Print(Faint.Text(`"set amdgpu precise-memory on" stops waves right at the access.`))
+			c.Print(Faint.Text(`On Instinct GPUs, "set amdgpu precise-memory on" stops waves right at the access.`))
 		}
 		return
 	}

@@ -120,6 +120,7 @@ func (q *computeQueue) end(w *hardwareWave) {
 	w.ended = true
 	w.group.engine.taken &^= 1 << w.slot
 	if fault := q.pageFault(w.completeAll()); fault != nil {
+		q.stalled = true
 		q.Memory.writeBack()
 		q.Interrupts.Exception(0, fault)
 	}

@@ -29,7 +29,7 @@ type computeQueue struct {
 	*Family
 	parking  wave.Address
 	dispatch *dispatch
-	// stalled is set by a bad packet, which the queue never gets past.
+	// stalled is set by a bad packet, or a store that faults after its wave, which the queue never gets past.
 	stalled bool
 	engines []engine
 	groups  []*workgroup
@@ -82,7 +82,7 @@ func (q *computeQueue) work() (Activity, error) {
 	if q.Settings.Held {
 		return Held, nil
 	}
-	if len(q.groups) == 0 {
+	if len(q.groups) == 0 && !q.stalled {
 		return Busy, q.retire()
 	}
 	return q.runWaves()
