@@ -2,6 +2,7 @@ package hardware
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,7 +38,10 @@ func checkJob(t *testing.T, dir string) {
 	if how.Ends == "hang" {
 		argv = append(argv, "--hang-after", "3s", "--end-job")
 	}
-	output, _ := start(t, dir, slices.Concat(argv, []string{"--"}, how.Run)...).finish()
+	output, status := start(t, dir, slices.Concat(argv, []string{"--"}, how.Run)...).finish()
+	if output += fmt.Sprintln("status", status); status != 0 && status != 1 {
+		t.Errorf("the job ended with status %d:\n%s", status, output)
+	}
 	keepResults(t, dir, output)
 	match(t, output, how.Prints)
 	if strings.Contains(output, "no error") {
@@ -103,7 +107,7 @@ func TestProfilerBesideTheRecorder(t *testing.T) {
 	t.Parallel()
 	output, status := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "python3", "profiled.py").finish()
 	keepResults(t, dir, output)
-	if match(t, output, "(?s)kernels seen: 20.*CUDA error"); status != 1 {
+	if match(t, output, "(?s)kernels seen: 20.*CUDA error: device-side assert.*no dumps once a profiler.*profiled.py:9"); status != 1 {
 		t.Errorf("it ended with %d", status)
 	}
 }
@@ -117,6 +121,5 @@ func TestLevelFullKeepsBuffers(t *testing.T) {
 
 func TestSelftest(t *testing.T) {
 	dir := compile(t, "busy")
-	t.Parallel()
-	match(t, run(t, dir, "gpudbg", "selftest", "--", "./app", "stop"), "All checks passed")
+	match(t, run(t, dir, "gpudbg", "selftest", "--", "./app", "stop"), "(?s)guards its waits.*All checks passed")
 }

@@ -21,12 +21,12 @@ var ways = []struct {
 	{"CUDA_LAUNCH_BLOCKING=1", []string{"CUDA_LAUNCH_BLOCKING=1"}},
 }
 
-// compare starts a program in each way, lets them take turns, and prints each figure's median and least.
+// compare starts a program in each way, lets them take turns on the same two cores, and prints each figure's median and least.
 func compare(b *testing.B, dir, columns string, argv ...string) {
-	const rounds = 25
+	const rounds = 21
 	jobs, figures := make([]*job, len(ways)), make([][][]float64, len(ways))
 	for i, way := range ways {
-		jobs[i] = start(b, dir, slices.Concat(way.prefix, argv)...)
+		jobs[i] = start(b, dir, slices.Concat(way.prefix, []string{"taskset", "-c", "2,3"}, argv)...)
 		fmt.Fprintln(jobs[i].input) // A round to warm up.
 	}
 	const line = `^\d+\.\d+( \d+\.\d+)+$`
@@ -59,7 +59,7 @@ func BenchmarkCostInCUDA(b *testing.B) {
 }
 
 func BenchmarkCostInPyTorch(b *testing.B) {
-	compare(b, workspace(b, filepath.Join(*programs, "cost")), "x + 1, x.sum().item(), and a training step", "python3", "cost.py")
+	compare(b, workspace(b, filepath.Join(*programs, "cost")), "x + 1, x.sum().item(), a training step that launches bound, and one that the GPU does", "python3", "cost.py")
 }
 
 func BenchmarkFaultToVerdict(b *testing.B) {

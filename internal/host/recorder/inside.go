@@ -25,6 +25,9 @@ func (r *Record) setWord(offset uintptr, value uint64) {
 // Guarding reports whether the library holds the process's waits until a fault is reported.
 func (r *Record) Guarding() bool { return r.header().guarding != 0 }
 
+// Calls counts the launches, waits, allocations and frees that have been recorded.
+func (r *Record) Calls() uint64 { return uint64(r.header().now) }
+
 // Dumping reports whether the driver is making its dump now.
 func (r *Record) Dumping() bool { return r.header().stage == dumping }
 

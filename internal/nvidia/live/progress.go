@@ -26,11 +26,15 @@ func (p *process) Progress() ([]source.Progress, error) {
 		return nil, nil
 	}
 	// nvidia-smi misses kernels on a shared GPU, and knows none in a container. But one that ends changes the commands.
-	inside := p.insider()
-	if p.working = p.working || inside != nil && inside.AwaitsGPU() || p.driver.load.busy(p.pid); !p.working {
+	if p.working = p.working || p.hasWork(); !p.working {
 		return nil, nil
 	}
 	return []source.Progress{{Position: p.commands, Place: "its GPU (a kernel runs, and no work starts or ends)"}}, nil
+}
+
+func (p *process) hasWork() bool {
+	inside := p.insider()
+	return inside != nil && inside.AwaitsGPU() || p.driver.load.busy(p.pid)
 }
 
 // hashCommands returns 0 for a process without a context, or if they cannot be read.

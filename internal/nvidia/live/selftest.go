@@ -13,6 +13,7 @@ import (
 
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/host/recorder"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/store/shrink"
 	"gpudbg/internal/watch/selftest"
@@ -20,13 +21,14 @@ import (
 )
 
 type test struct {
-	ctx     context.Context
-	argv    []string
-	options selftest.Options
-	report  selftest.Report
-	driver  *driver
-	env     []string
-	run     *run
+	ctx      context.Context
+	argv     []string
+	options  selftest.Options
+	report   selftest.Report
+	driver   *driver
+	recorder *recorder.Recorder
+	env      []string
+	run      *run
 }
 
 // run is one run of the program.
@@ -38,16 +40,21 @@ type run struct {
 	status unix.WaitStatus
 	// process is the program since its last exec.
 	process atomic.Pointer[process]
+	record  atomic.Pointer[recorder.Record]
 }
 
 // Selftest runs a program twice: once to its end, and once until the driver's dump ends it.
 func Selftest(ctx context.Context, argv []string, options selftest.Options) *selftest.Report {
 	t := &test{ctx: ctx, argv: argv, options: options, driver: &driver{}}
 	defer t.driver.Close()
-	defer t.stop()
+	defer func() {
+		if t.stop(); t.recorder != nil {
+			t.recorder.Close()
+		}
+	}()
 	t.report.Run([]selftest.Step{
 		{Name: "driver", Run: t.openDriver}, {Name: "start", Run: t.start}, {Name: "progress", Run: t.seeProgress},
-		{Name: "snapshot", Run: t.snapshot}, {Name: "program", Run: t.awaitEnd}, {Name: "start again", Run: t.start}, {Name: "dump", Run: t.dump},
+		{Name: "recorder", Run: t.seeRecord}, {Name: "snapshot", Run: t.snapshot}, {Name: "program", Run: t.awaitEnd}, {Name: "start again", Run: t.start}, {Name: "dump", Run: t.dump},
 	})
 	return &t.report
 }
@@ -62,6 +69,11 @@ func (t *test) openDriver() (string, error) {
 	}
 	var problems []error
 	t.env, err = t.driver.Environment(os.Environ(), func(message string) { problems = append(problems, errors.New(message)) })
+	if err == nil {
+		if t.recorder, err = recorder.New(true); err == nil {
+			t.env = t.recorder.Environment(t.env)
+		}
+	}
 	return "version " + gpus[0].driver, errors.Join(append(problems, err)...)
 }
 
@@ -72,6 +84,10 @@ func (t *test) start() (detail string, err error) {
 		Started: func(start tracer.Start) {
 			r.drop()
 			p, _ := t.driver.newProcess(nil, start.PID, func(string) {}) // Without it the wait below fails.
+			if record, err := t.recorder.Open(start.PID); err == nil && p != nil {
+				p.Inform(record)
+				r.record.Store(record)
+			}
 			r.process.Store(p)
 		},
 		Exited: func(_ procfs.PID, status unix.WaitStatus) {
@@ -109,7 +125,7 @@ func (t *test) await(what string, done func(*process) bool) error {
 }
 
 func (t *test) awaitKernel() error {
-	return t.await("run a kernel", func(p *process) bool { return t.driver.load.busy(p.pid) })
+	return t.await("run a kernel", func(p *process) bool { return p.hasWork() })
 }
 
 func (t *test) seeProgress() (string, error) {
@@ -118,6 +134,17 @@ func (t *test) seeProgress() (string, error) {
 		err = errors.New("its command buffers cannot be read, so --hang-after would notice nothing")
 	}
 	return "a kernel runs, and its command buffers can be read", err
+}
+
+func (t *test) seeRecord() (string, error) {
+	record := t.run.record.Load()
+	switch {
+	case record == nil || record.Calls() == 0:
+		return "it saw no call, as the program does not load preloads or launches in another way", nil
+	case !record.Guarding():
+		return "", errors.New("it does not know this driver's way to a dump, so a fault at a kernel's end may go unreported")
+	}
+	return "it sees the program's calls, and guards its waits", nil
 }
 
 func (t *test) snapshot() (string, error) {
@@ -165,6 +192,10 @@ func (t *test) writeAndReread(moment *source.Moment, path string) (*shrink.Plan,
 func (r *run) drop() {
 	if p := r.process.Swap(nil); p != nil {
 		p.Close()
+	}
+	if record := r.record.Swap(nil); record != nil {
+		record.Unlink()
+		record.Close()
 	}
 }
 
