@@ -58,6 +58,8 @@ func (q *inquiry) pyTorchStep(remedy finding.Advice) string {
 	v := q.verdict
 	var step string
 	switch {
+	case v.Launch != nil && v.Launch.Confidence == Guess:
+		step = "Check the tensors that each of these launches passes on."
 	case v.Launch != nil && v.Launch.Backward:
 		step = "Check the tensors that the forward pass saved for this operator: one may have been changed since, through .data or by another stream."
 	case v.Launch != nil && v.AssertAt != nil:

@@ -53,7 +53,8 @@ var operatorKernels = [][2]string{
 // kernelAndOperator names the blamed kernel, and what PyTorch ran it for.
 func (q *inquiry) kernelAndOperator() string {
 	v := q.verdict
-	recorded := v.Launch != nil && v.Launch.Confidence != Guess && v.Launch.Operator != ""
+	recorded := v.Launch != nil && v.Launch.Operator != "" &&
+		!slices.ContainsFunc(v.Launch.Others, func(other LaunchCall) bool { return other.Operator != v.Launch.Operator })
 	switch i := slices.IndexFunc(operatorKernels, func(k [2]string) bool { return strings.Contains(string(v.Kernel), k[0]) }); {
 	case recorded && strings.Contains(string(v.Kernel), "at::native::"):
 		return operatorPhrase(v.Launch.Operator)

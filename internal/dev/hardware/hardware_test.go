@@ -89,6 +89,12 @@ func TestBusyJobSurvivesSnapshots(t *testing.T) {
 	}
 }
 
+func TestLongQueueIsNoHang(t *testing.T) {
+	dir := compile(t, "busy")
+	t.Parallel()
+	match(t, run(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "1s", "--end-job", "--", "./app", "stop", "all"), "^working as \\d+\\nthe result is right\\n$")
+}
+
 func TestHangIsNotEndedUnasked(t *testing.T) {
 	dir := compile(t, "spin")
 	t.Parallel()
@@ -107,9 +113,15 @@ func TestProfilerBesideTheRecorder(t *testing.T) {
 	t.Parallel()
 	output, status := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "python3", "profiled.py").finish()
 	keepResults(t, dir, output)
-	if match(t, output, "(?s)kernels seen: 20.*CUDA error: device-side assert.*no dumps once a profiler.*profiled.py:9"); status != 1 {
+	if match(t, output, "(?s)kernels seen: 20.*Assertion.*no dumps once a profiler.*profiled.py:9"); status == 0 {
 		t.Errorf("it ended with %d", status)
 	}
+}
+
+func TestProfiledJobThatOnlyWaitsGoesOn(t *testing.T) {
+	dir := workspace(t, filepath.Join(*programs, "profiled"))
+	t.Parallel()
+	match(t, run(t, dir, "gpudbg", "watch", "-o", "d", "--", "python3", "patient.py"), "done")
 }
 
 func TestLevelFullKeepsBuffers(t *testing.T) {

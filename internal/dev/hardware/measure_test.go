@@ -16,6 +16,7 @@ var ways = []struct {
 }{
 	{"bare", nil},
 	{"bare again", nil},
+	{"the variables alone", []string{"CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1"}},
 	{"watch --no-record", []string{"gpudbg", "watch", "-o", "d", "--no-record", "--"}},
 	{"watch", []string{"gpudbg", "watch", "-o", "d", "--"}},
 	{"CUDA_LAUNCH_BLOCKING=1", []string{"CUDA_LAUNCH_BLOCKING=1"}},

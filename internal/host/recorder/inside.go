@@ -32,12 +32,21 @@ func (r *Record) Calls() uint64 { return uint64(r.header().now) }
 func (r *Record) Dumping() bool { return r.header().stage == dumping }
 
 // Dumped reports whether the driver has begun a dump, which it may have finished.
-func (r *Record) Dumped() bool { stage := r.header().stage; return stage != 0 && stage != failed }
+func (r *Record) Dumped() bool { stage := r.header().stage; return stage == dumping || stage == dumped }
 
 // Failure returns the first error of a kernel that the program was given, or 0, and whether a profiler had ended the driver's dumps.
 func (r *Record) Failure() (code int, profiled bool) {
 	h := r.header()
 	return int(h.error), h.profiled != 0
+}
+
+// Aborted reports whether the library has ended the process, at a fault that would have hung it.
+func (r *Record) Aborted() bool { return r.header().stage == aborted }
+
+// Refusal returns the first command of the driver's dump that the kernel refused and its status, or zeros.
+func (r *Record) Refusal() (command, status uint32) {
+	refusal := r.header().refusal
+	return uint32(refusal >> 32), uint32(refusal)
 }
 
 // AwaitsGPU reports whether the process waits for its GPU now, or has found it busy since the last call.

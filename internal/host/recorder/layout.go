@@ -36,8 +36,9 @@ type stage uint64
 
 const (
 	dumping stage = iota + 1
+	dumped
 	_
-	failed
+	aborted
 )
 
 type shape struct{ grid, block wave.Dim3 }
@@ -102,7 +103,7 @@ type kernel struct {
 type header struct {
 	guarding, profiled                      uint64
 	stage                                   stage
-	error, blocked, unready                 uint64
+	error, refusal, blocked, unready, _     uint64
 	now                                     tick
 	events, graphEvents, pastBuffers        uint64
 	unwinds                                 uint64

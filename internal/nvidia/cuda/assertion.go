@@ -92,7 +92,7 @@ func (s *site) compare(a *finding.Assertion, position func(wave.Address) string)
 		if len(its) > 0 {
 			tested, tests = again, its
 			a.Note("Run again from the kernel's start on the memory as it is now, lane %d fails here with this value.", lane.Number)
-		} else if from != nil {
+		} else if from != nil && !from.Read {
 			a.Note("Lane %d read the value at %s from %s, which is not in this dump.", lane.Number, position(from.PC), s.describeLoad(from))
 		}
 	}

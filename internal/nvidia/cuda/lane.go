@@ -65,7 +65,10 @@ func (l stoppedLane) Constant(bank, offset uint32) (uint32, bool) {
 	switch driver := sass.DriverBank(l.warp.device.version); {
 	case bank == 0 && uint64(offset) >= g.argumentOffset:
 		arguments, at := row(g.dispatch.Kernargs), int(uint64(offset)-g.argumentOffset)
-		return arguments.u32(at), arguments.has(at, 4)
+		// The last argument may be a byte or a half.
+		var word [4]byte
+		n := copy(word[:], arguments[min(at, len(arguments)):])
+		return row(word[:]).u32(0), n > 0
 	case bank == 0 && (offset-driver.BlockSize)/4 < 3:
 		return g.dispatch.WorkgroupSize[(offset-driver.BlockSize)/4], true
 	case bank == 0 && (offset-driver.GridSize)/4 < 3:

@@ -69,7 +69,7 @@ func (p *process) request() error {
 	}
 	if inside := p.insider(); inside != nil {
 		if _, profiled := inside.Failure(); profiled {
-			return errors.New("NVIDIA's driver makes no dumps once a profiler such as torch.profiler has run")
+			return errors.New(afterProfiler)
 		}
 	}
 	if why := p.whyUnreachable(); why != "" {

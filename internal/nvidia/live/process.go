@@ -170,6 +170,8 @@ func (p *process) AwaitFault() (*source.Moment, string, error) {
 	return moment, event, nil
 }
 
+const afterProfiler = "the driver makes no dumps once a profiler such as torch.profiler has run, so run without that to get the warps"
+
 // failure says why a fault that the program was told of has no dump. It is empty if there was none.
 func (p *process) failure() string {
 	inside := p.insider()
@@ -177,13 +179,18 @@ func (p *process) failure() string {
 		return ""
 	}
 	switch code, profiled := inside.Failure(); {
+	case inside.Aborted():
+		return "the job was aborted, as NVIDIA's driver would have left it hanging at this fault: " + afterProfiler
 	case code == 0:
 		return ""
 	case profiled:
-		return fmt.Sprintf("the job got CUDA error %d, but NVIDIA's driver makes no dumps once a profiler such as torch.profiler has run: "+
-			"run without it to learn the kernel and the line", code)
+		return fmt.Sprintf("the job got CUDA error %d, but %s", code, afterProfiler)
 	default:
-		return fmt.Sprintf("the job got CUDA error %d, but NVIDIA's driver gave no dump: %s", code, cmp.Or(whyNoDump(p.env), "its own messages may say why"))
+		why := cmp.Or(whyNoDump(p.env), "its own messages may say why")
+		if command, status := inside.Refusal(); status != 0 {
+			why = fmt.Sprintf("the kernel refused its command %#x with status %#x", command, status)
+		}
+		return fmt.Sprintf("the job got CUDA error %d, but NVIDIA's driver gave no dump: %s", code, why)
 	}
 }
 

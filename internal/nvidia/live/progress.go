@@ -10,6 +10,7 @@ import (
 
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/watch/source"
+	"gpudbg/wave"
 )
 
 // largestBuffer is above the size of the driver's command buffers. A larger mapping is the program's own.
@@ -37,6 +38,11 @@ func (p *process) hasWork() bool {
 	return inside != nil && inside.AwaitsGPU() || p.driver.load.busy(p.pid)
 }
 
+// holdsCommands leaves out the GPU's statistics, which are read-only and change all the time.
+func holdsCommands(m wave.Mapping) bool {
+	return strings.HasSuffix(m.Path, "/dev/nvidiactl") && !m.ReadOnly && m.Size() <= largestBuffer
+}
+
 // hashCommands returns 0 for a process without a context, or if they cannot be read.
 func hashCommands(pid procfs.PID) uint64 {
 	mappings, err := pid.Map()
@@ -52,7 +58,7 @@ func hashCommands(pid procfs.PID) uint64 {
 	hash.SetSeed(seed)
 	buffer, read := make([]byte, 256<<10), int64(0)
 	for _, m := range mappings.Mappings {
-		if strings.HasSuffix(m.Path, "/dev/nvidiactl") && m.Size() <= largestBuffer {
+		if holdsCommands(m) {
 			n, _ := io.CopyBuffer(&hash, io.NewSectionReader(memory, int64(m.Start), int64(m.Size())), buffer)
 			read += n
 		}

@@ -92,6 +92,8 @@ type Insider interface {
 	Guarding() bool
 	Dumped() bool
 	Failure() (code int, profiled bool)
+	Aborted() bool
+	Refusal() (command, status uint32)
 	AwaitsGPU() bool
 	FaultPages() []wave.Address
 	ReadPage(page wave.Address) []byte

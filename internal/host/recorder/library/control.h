@@ -9,6 +9,7 @@ enum command : uint32_t {
   DEBUGGER_CLASS = 0x83de,
   SET_MMU_DEBUG = 0x83de0307,
   SET_EXCEPTION_MASK = 0x83de0309,
+  READ_SM_ERRORS = 0x83de030c,
   READ_MEMORY = 0x83de0315,
   SUSPEND_CONTEXT = 0x83de0317,
   RESUME_CONTEXT = 0x83de0318,
@@ -33,6 +34,10 @@ struct read {
 bool send_control(int fd, struct control *control);
 bool read_memory(uint32_t client, struct read *read);
 uint64_t microseconds(void);
+// It sends the command for each context in turn, until heard returns true.
+bool ask_contexts(enum command command, void *parameters, uint32_t size, bool (*heard)(const void *parameters));
+// It reports whether a wait has met a fault that the driver has not begun to dump.
+bool awaits_dump(void);
 
 // lend.c
 void track_mappings(unsigned long request, const void *argument);

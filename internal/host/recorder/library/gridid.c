@@ -2,16 +2,19 @@
 //
 // NVIDIA's dump numbers its grids, but no call gives that number, and copies and graphs use numbers up.
 // The driver keeps the last one in its heap, a little before its count of launches. So the first launches
-// search what the context points to for such a pair. Where it is not found, launches have no number.
+// search the heap for such a pair. Where it is not found, launches have no number.
 #include "runtime.h"
 
 struct counters {
   uint64_t grid_id, others[8], launches;
 };
 
-enum { PAGES = 4096, CANDIDATES = 8192, CONTEXT_PAGES = 6, LAST_TRIAL = 8, OTHER_GRIDS = 4096 };
+enum { CANDIDATES = 1 << 17, FIRST_TRIAL = 2, LAST_TRIAL = 6, OTHER_GRIDS = 4096, REACH = 256 << 20, THREADS_HEAP = 64 << 20 };
 
-static Word candidates[CANDIDATES];
+static struct {
+  Word address;
+  uint64_t grid_id;
+} candidates[CANDIDATES];
 static unsigned candidate_count, trials;
 static bool searching;
 // Only the process's first context is counted.
@@ -20,27 +23,22 @@ static const struct counters *found;
 // After a call that may have ended the context, found may lead to no memory.
 static bool doubtful;
 
-static void search_page(Word page, Word *pages, unsigned *count) {
-  uint64_t words[(PAGE_SIZE + sizeof(struct counters)) / 8];
-  size_t size = fetch(words, (void *)page, sizeof words) / 8;
-  for (size_t i = 0; i < size && i < PAGE_SIZE / 8; i++) {
-    const struct counters *c = (struct counters *)&words[i];
-    if (i + sizeof *c / 8 <= size && c->launches == 1 && c->grid_id - 1 < OTHER_GRIDS && candidate_count < CANDIDATES) candidates[candidate_count++] = page + 8 * i;
-    // What lies far from the context is not in its heap.
-    if (words[i] % 8 || words[i] - counted_context + (1ull << 32) > 1ull << 33) continue;
-    for (Word next = words[i] & -PAGE_SIZE, end = next + 2 * PAGE_SIZE; next < end && *count < PAGES; next += PAGE_SIZE) {
-      unsigned seen = *count;
-      while (seen > 0 && pages[seen - 1] != next) seen--;
-      if (!seen) pages[(*count)++] = next;
-    }
-  }
-}
+static bool fits(const struct counters *c) { return c->launches == trials && c->grid_id - trials < OTHER_GRIDS; }
 
+// It reads the heap that the context is in: the program's first, or the one of the thread that made it.
 static void search(void) {
-  static Word pages[PAGES];
-  unsigned count = 0;
-  for (; count < CONTEXT_PAGES; count++) pages[count] = (counted_context & -PAGE_SIZE) + count * PAGE_SIZE;
-  for (unsigned i = 0; i < count; i++) search_page(pages[i], pages, &count);
+  static uint64_t words[8192];
+  Word start = counted_context & -THREADS_HEAP, end = start + THREADS_HEAP, top = (Word)sbrk(0);
+  if (counted_context < top) {
+    start = counted_context > REACH ? (counted_context - REACH) & -PAGE_SIZE : 0;
+    end = top - counted_context < REACH ? top : counted_context + REACH;
+  }
+  for (Word at = start; at < end;) {
+    size_t size = fetch(words, (void *)at, sizeof words), places = size < sizeof(struct counters) ? 0 : (size - sizeof(struct counters)) / 8 + 1;
+    for (size_t i = 0; i < places && candidate_count < CANDIDATES; i++)
+      if (fits((struct counters *)&words[i])) candidates[candidate_count].address = at + 8 * i, candidates[candidate_count++].grid_id = words[i];
+    at += places ? 8 * places : sizeof words;
+  }
 }
 
 // It returns the number of the launch that has just been made, if all the candidates that are left agree on it.
@@ -49,11 +47,12 @@ static uint64_t try_candidates(void) {
   unsigned kept = 0;
   for (unsigned i = 0; i < candidate_count; i++) {
     struct counters c;
-    if (fetch(&c, (void *)candidates[i], sizeof c) != sizeof c || c.launches != trials || c.grid_id - trials >= OTHER_GRIDS) continue;
+    if (fetch(&c, (void *)candidates[i].address, sizeof c) != sizeof c || !fits(&c) || c.grid_id <= candidates[i].grid_id) continue;
     id = !kept || id == c.grid_id ? c.grid_id : 0;
-    candidates[kept++] = candidates[i];
+    candidates[kept].address = candidates[i].address, candidates[kept++].grid_id = c.grid_id;
   }
-  if ((candidate_count = kept) == 1 && trials > 2) STORE(found, (struct counters *)candidates[0]);
+  candidate_count = kept;
+  if (id && trials == LAST_TRIAL) STORE(found, (struct counters *)candidates[0].address);
   return id;
 }
 
@@ -79,8 +78,9 @@ uint64_t grid_id_after(Word context, uint64_t launches_before) {
   }
   if (LOAD(found) || LOAD(trials) >= LAST_TRIAL || __atomic_exchange_n(&searching, true, __ATOMIC_ACQUIRE)) return 0;
   uint64_t id = 0;
-  if (!trials) trials = 1, counted_context = context, search();
-  else if (context == counted_context) trials++, id = try_candidates();
+  counted_context = OR(counted_context, context);
+  if (context == counted_context && ++trials == FIRST_TRIAL) search();
+  else if (context == counted_context) id = try_candidates();
   STORE(searching, false);
   return id;
 }

@@ -28,14 +28,14 @@ enum {
 
 // A session is the driver's own debugger object for one context.
 static struct session {
-  uint32_t object, client, exceptions;
+  uint32_t object, client;
   int fd;
   // The hash of the faults that a wait has already been held for.
   Key seen;
 } sessions[64];
 static unsigned session_count;
 
-static bool attached, suspended, dumped, given_up;
+static bool attached, suspended, dumped;
 // Until doubt_until, a wait that succeeds is not believed.
 static uint64_t doubt_until, last_look, last_command;
 
@@ -52,6 +52,14 @@ bool read_memory(uint32_t client, struct read *read) {
     if (s->object && s->client == client && send_control(s->fd, &(struct control){client, s->object, READ_MEMORY, 0, read, sizeof *read, 0})) return true;
   return false;
 }
+
+bool ask_contexts(enum command command, void *parameters, uint32_t size, bool (*heard)(const void *parameters)) {
+  for (struct session *s = sessions; s < sessions + LENGTH(sessions); s++)
+    if (s->object && send_control(s->fd, &(struct control){s->client, s->object, command, 0, parameters, size, 0}) && heard(parameters)) return true;
+  return false;
+}
+
+bool awaits_dump(void) { return !LOAD(attached) && microseconds() < LOAD(doubt_until); }
 
 uint64_t microseconds(void) {
   struct timespec time;
@@ -90,18 +98,6 @@ static void finish_dump(void *) {
   while (is_dumping() || microseconds() < (LOAD(attached) ? LOAD(last_command) + WINDING_DOWN : LOAD(doubt_until))) usleep(RETRY_INTERVAL);
 }
 
-enum { FATAL_EXCEPTIONS = 1 };
-
-// From now on a fault ends its context at once, as it does without dumps.
-void give_up_dumps(void) {
-  if (shared_header()) shared_header()->profiled = 1;
-  STORE(given_up, true);
-  for (struct session *s = sessions; s < sessions + LENGTH(sessions); s++) {
-    uint32_t object = __atomic_exchange_n(&s->object, 0, __ATOMIC_ACQ_REL), exceptions = s->exceptions & ~FATAL_EXCEPTIONS;
-    if (object) send_control(s->fd, &(struct control){s->client, object, SET_EXCEPTION_MASK, 0, &exceptions, sizeof exceptions, 0});
-  }
-}
-
 static void forget_sessions(void) { session_count = 0, doubt_until = 0, attached = false; }
 
 static void add_session(int fd, const struct control *control) {
@@ -109,16 +105,16 @@ static void add_session(int fd, const struct control *control) {
   while (i < count && i < LENGTH(sessions) && LOAD(sessions[i].object)) i++;
   if (i == count) i = COUNT(session_count) - 1;
   if (i >= LENGTH(sessions)) return;
-  sessions[i].client = control->client, sessions[i].fd = fd, sessions[i].seen = 0, sessions[i].exceptions = *(uint32_t *)control->parameters;
+  sessions[i].client = control->client, sessions[i].fd = fd, sessions[i].seen = 0;
   STORE(sessions[i].object, control->object);
   if (shared_header()) shared_header()->guarding = 1;
-  if (LOAD(given_up)) give_up_dumps();
   if (count) return;
   __cxa_atexit(finish_dump, NULL, NULL);
   if (__register_atfork) __register_atfork(NULL, NULL, forget_sessions, NULL);
 }
 
 static void observe(int fd, const struct control *control) {
+  enum { FATAL_EXCEPTIONS = 1 };
   if (control->command == SET_EXCEPTION_MASK && control->size == 4 && *(uint32_t *)control->parameters & FATAL_EXCEPTIONS) add_session(fd, control);
   if (control->command == SET_MMU_DEBUG && !LOAD(attached)) {
     STORE(doubt_until, microseconds() + UNTIL_DUMP), STORE(attached, true);
@@ -138,14 +134,20 @@ EXPORTED int ioctl(int fd, unsigned long request, void *argument) {
   if (is_control && LOAD(suspended) && !LOAD(dumped) && control->command == RESUME_CONTEXT) lend_memory();
   int result = real_ioctl(fd, request, argument);
   if (!result) track_mappings(request, argument);
-  if (!is_control || result || control->status || control->command >> 16 != DEBUGGER_CLASS) return result;
+  if (!is_control || result || control->command >> 16 != DEBUGGER_CLASS) return result;
+  if (control->status) {
+    struct header *header = shared_header();
+    if (header && LOAD(attached) && !header->refusal) header->refusal = (uint64_t)control->command << 32 | control->status;
+    return result;
+  }
   if (control->command != READ_MEMORY) forget_read_ahead();
   observe(fd, control);
   return result;
 }
 
 void begin_blocking(void) {
-  if (shared_header()) COUNT(shared_header()->blocked);
+  struct header *header = shared_header();
+  if (header) COUNT(header->blocked);
 }
 
 Status end_blocking(Status status) {
@@ -155,6 +157,7 @@ Status end_blocking(Status status) {
   if (!header) return status;
   __atomic_sub_fetch(&header->blocked, 1, __ATOMIC_RELAXED);
   if (status == NOT_READY) COUNT(header->unready);
+  if (!status && !LOAD(header->moved)) STORE(header->moved, 1);
   if (is_kernels_error(status) && !header->error) {
     uint64_t healthy = HEALTHY;
     header->error = status;

@@ -92,16 +92,20 @@ struct kernel {
   char symbol[1536];
 };
 
-// What has become of the process's first fault. With FAILED it got no dump.
-enum stage { HEALTHY, DUMPING, DUMPED, FAILED };
+// What has become of the process's first fault. With FAILED it got no dump, and with ABORTED no error either.
+enum stage { HEALTHY, DUMPING, DUMPED, FAILED, ABORTED };
 
 struct header {
   // The first two are flags: it holds waits at a fault, and a profiler has put an end to dumps.
   uint64_t guarding, profiled;
   // The first error of a kernel that the program was given.
   uint64_t stage, error;
+  // The first of its dump's commands that the kernel refused, above the reason.
+  uint64_t refusal;
   // The calls that wait for the GPU now, and how often one has said that it is not ready.
   uint64_t blocked, unready;
+  // A flag that each such call sets when it succeeds.
+  uint64_t moved;
   Tick now;
   uint64_t events, graph_events, past_buffers;
   // How often the slow way to a native stack was taken.

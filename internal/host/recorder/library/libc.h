@@ -35,6 +35,10 @@ struct loaded_object {
   uint16_t segment_count;
 };
 
+struct signals {
+  uint64_t bits[16];
+};
+
 struct thread_attributes {
   uint64_t opaque[8];
 };
@@ -50,6 +54,8 @@ int __cxa_atexit(void (*call)(void *), void *argument, void *owner);
 __attribute__((weak)) int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void), void *owner);
 char *getenv(const char *name);
 int getpid(void);
+void *sbrk(long increase);
+_Noreturn void abort(void);
 long syscall(long number, ...);
 int clock_gettime(int clock, struct timespec *time);
 int usleep(unsigned microseconds);
@@ -63,6 +69,8 @@ int munmap(void *address, size_t size);
 long process_vm_readv(int pid, const struct iovec *to, size_t to_count, const struct iovec *from, size_t from_count, size_t flags);
 
 uintptr_t pthread_self(void);
+int pthread_create(uintptr_t *thread, const struct thread_attributes *attributes, void *(*run)(void *), void *argument);
+int pthread_sigmask(int how, const struct signals *wanted, struct signals *before);
 int pthread_getattr_np(uintptr_t thread, struct thread_attributes *attributes);
 int pthread_attr_getstack(const struct thread_attributes *attributes, void **low, size_t *size);
 int pthread_attr_destroy(struct thread_attributes *attributes);

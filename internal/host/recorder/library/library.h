@@ -79,7 +79,8 @@ void name_kernel(struct kernel *kernel, const char *symbol);
 
 Key python_stack(void);
 void *python_address(void);
-Key native_stack(void);
+// Calls for the same purpose, unless that is 0, and from the same depth are taken to have the same stack.
+Key native_stack(Key purpose);
 
 // guard.c
 
@@ -94,4 +95,3 @@ Status guarded(struct wait wait, Key scope);
 // These two go round any call that may block until the GPU gets on.
 void begin_blocking(void);
 Status end_blocking(Status status);
-void give_up_dumps(void);

@@ -5,7 +5,7 @@
 // they arrive at a stack that the tables have given.
 #include "library.h"
 
-enum { STEPS = 1 << 15, LAST = 0xffff, STEP_BITS = 16 };
+enum { STEPS = 1 << 14, LAST = 0xffff, STEP_BITS = 16 };
 // Each is a return address, and below it the words from its place to the next one's.
 static uint64_t steps[STEPS];
 // The calling thread's stack.
@@ -140,13 +140,21 @@ static void find_bounds(void) {
   bounds.low = low, bounds.high = bounds.low + size / sizeof(Word);
 }
 
-__attribute__((noinline)) Key native_stack(void) {
+__attribute__((noinline)) Key native_stack(Key purpose) {
+  // Each is a stack's key, and that mixed with its purpose, so that a torn one is not believed.
+  static struct {
+    Key stack, check;
+  } earlier[1 << 11];
   const Word *place = (const Word *)__builtin_frame_address(0) + 1;
   if (!bounds.low) find_bounds();
   // The end of a coroutine's stack is not known.
   if (place < bounds.low || place >= bounds.high) return 0;
-  Key key = retrace(place);
+  Key call = mix(purpose, bounds.high - place);
+  __auto_type entry = &earlier[call % LENGTH(earlier)];
+  Key key = LOAD(entry->stack);
+  if (!purpose || LOAD(entry->check) != mix(call, key)) key = retrace(place);
   if (!key || !is_known_stack(key)) key = unwind(place);
+  if (purpose) STORE(entry->stack, key), STORE(entry->check, mix(call, key));
   __asm__ volatile("" ::: "memory"); // A tail call would take this frame away.
   return key;
 }

@@ -118,7 +118,7 @@ Key python_stack(void) {
   if (frame && l->in_record >= 0) frame = FIELD(void *, frame, l->in_record);
   Key key = walk(frame, NULL);
   bool found;
-  struct stack *stack = key ? stack_slot(key, &found) : NULL;
+  struct stack *stack = key && !is_known_stack(key) ? stack_slot(key, &found) : NULL;
   if (stack && !found) {
     stack->depth = 0;
     walk(frame, stack);

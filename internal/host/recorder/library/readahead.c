@@ -5,20 +5,25 @@
 // while the context is suspended, so the small reads are answered from a large one.
 #include "control.h"
 
-enum { WINDOW = 32 << 10 };
+enum { WINDOW = 32 << 10, FEW_READS = 500 };
 
 static char data[WINDOW];
 static bool busy, stale;
 // What data holds, and the last read that went past the end of its memory.
 static struct read window, too_far;
-static uint32_t client;
+static uint32_t client, reads;
+// A read that does not go further than the last may be waiting for a change.
+static uint64_t last_offset;
 
 void forget_read_ahead(void) { STORE(stale, true); }
 
 static bool fill(int fd, struct control control, const struct read *wanted) {
   if (__atomic_exchange_n(&stale, false, __ATOMIC_ACQ_REL) || control.client != client) window = too_far = (struct read){};
   client = control.client;
-  if (wanted->memory == window.memory && wanted->offset >= window.offset && wanted->offset - window.offset <= WINDOW - wanted->length) return true;
+  bool further = wanted->offset > last_offset;
+  last_offset = wanted->offset;
+  if (++reads < FEW_READS) return false;
+  if (further && wanted->memory == window.memory && wanted->offset >= window.offset && wanted->offset - window.offset <= WINDOW - wanted->length) return true;
   if (wanted->memory == too_far.memory && wanted->offset >= too_far.offset) return false;
   struct read larger = {wanted->memory, WINDOW, wanted->offset & -PAGE_SIZE, data};
   control.parameters = &larger, window.memory = 0;

@@ -7,8 +7,14 @@ static struct header *header;
 static struct record *record;
 static _Thread_local uint32_t thread;
 
+// Some of the stacks in the record. Its own slots lie a page apart, which is slow.
+static Key known_stacks[1 << 12];
+
 // A child gets a record of its own.
-static void forget(void) { state = CLOSED, header = NULL, record = NULL, thread = 0; }
+static void forget(void) {
+  for (size_t i = 0; record && i < LENGTH(known_stacks); i++) known_stacks[i] = 0;
+  state = CLOSED, header = NULL, record = NULL, thread = 0;
+}
 
 static void open_record(void) {
   enum state closed = CLOSED;
@@ -79,6 +85,7 @@ static void *find_slot(void *table, size_t count, size_t size, Key key, bool *fo
     if (!used) break; // Slots fill in order, and the rest need not be paged in.
   }
   if (!claim || !oldest || !__atomic_compare_exchange_n(&oldest->used, &age, BEING_WRITTEN, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) return NULL;
+  STORE(known_stacks[oldest->key % LENGTH(known_stacks)], 0);
   STORE(oldest->key, 0);
   return oldest;
 }
@@ -88,8 +95,10 @@ struct site *site_slot(Key key, bool *found) { return find_slot(record->sites, S
 struct kernel *kernel_slot(Key key, bool *found) { return find_slot(record->kernels, KERNELS, sizeof(struct kernel), key, found, true); }
 
 bool is_known_stack(Key key) {
-  bool found;
-  return find_slot(record->stacks, STACKS, sizeof(struct stack), key, &found, false);
+  Key *hint = &known_stacks[key % LENGTH(known_stacks)];
+  bool found = LOAD(*hint) == key;
+  if (!found && find_slot(record->stacks, STACKS, sizeof(struct stack), key, &found, false)) STORE(*hint, key);
+  return found;
 }
 
 void publish(struct slot *slot, Key key) {
@@ -108,7 +117,8 @@ struct event *add_event(struct event event, bool of_graph) {
 }
 
 struct event *add_traced_event(struct event event, bool of_graph) {
-  event.python = python_stack(), event.native = native_stack();
+  event.python = python_stack();
+  event.native = native_stack(event.python ? mix(event.python, event.subject) : 0);
   return add_event(event, of_graph);
 }
 
@@ -133,7 +143,7 @@ void note_capture_ended(const Word *graph) {
 }
 
 // Buffers come and go too often for two stacks. In Python, a native one would show only the framework.
-static Key nearest_stack(void) { return python_address() ? python_stack() : native_stack(); }
+static Key nearest_stack(void) { return python_address() ? python_stack() : native_stack(0); }
 
 static Key buffer_key(enum source source, Word address) { return address | (Key)source << 56; }
 static struct buffer *buffer_set(Key key) { return &record->buffers[mix(key, 0) % BUFFERS & -WAYS]; }
