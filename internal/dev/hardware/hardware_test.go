@@ -3,12 +3,14 @@ package hardware
 import (
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"gpudbg/internal/dev/testenv"
 )
@@ -51,9 +53,10 @@ func checkJob(t *testing.T, dir string) {
 	if len(dumps) != 1 {
 		t.Fatalf("the dumps are %q, after:\n%s", dumps, output)
 	}
-	if info, _ := os.Stat(dumps[0]); info.Size() > 2<<20 {
-		t.Errorf("the dump takes %d bytes", info.Size())
+	if info, _ := os.Stat(dumps[0]); info.Size() > 2<<20 || info.Mode().Perm() != 0o600 {
+		t.Errorf("the dump takes %d bytes, with mode %v", info.Size(), info.Mode())
 	}
+	checkStacks(t, run(t, dir, "sh", "-c", `gpucore explain --json "$0" 2>/dev/null`, dumps[0]), strings.Contains(strings.Join(how.Run, " "), ".py"))
 	verdict := run(t, dir, "sh", "-c", `gpucore explain "$0" 2>/dev/null`, dumps[0])
 	testenv.Expected(t, dir).Check(t, verdict)
 	if headline, _, _ := strings.Cut(verdict, "\nConfidence"); !strings.Contains(output, headline) {
@@ -62,6 +65,61 @@ func checkJob(t *testing.T, dir string) {
 	if _, err := exec.LookPath("cuda-gdb"); err == nil {
 		match(t, run(t, dir, "cuda-gdb", "-nx", "-batch", "-ex", "target cudacore "+dumps[0], "-ex", "info cuda devices"), `sm_\d+`)
 	}
+}
+
+func checkStacks(t *testing.T, document string, python bool) {
+	type thread struct {
+		Stack []struct{ Language, Function string }
+	}
+	var verdict struct {
+		Launch  thread
+		Threads []thread `json:"host_threads"`
+	}
+	if err := json.Unmarshal([]byte(document), &verdict); err != nil || len(verdict.Threads) == 0 {
+		t.Fatalf("no host threads (%v) in %s", err, document)
+	}
+	for name, thread := range map[string]thread{"launch": verdict.Launch, "main thread": verdict.Threads[0]} {
+		if !slices.ContainsFunc(thread.Stack, func(f struct{ Language, Function string }) bool {
+			return python && f.Language == "python" || !python && f.Function == "main"
+		}) {
+			t.Errorf("the stack of the %s is %v", name, thread.Stack)
+		}
+	}
+}
+
+// Whenever the watcher dies, a healthy job ends well, and one that faults does not.
+func TestKilledWatcher(t *testing.T) {
+	for name, wrong := range map[string]string{"busy": "wrong", "last_wild": "no error"} {
+		dir := compile(t, name)
+		for i := range 8 {
+			t.Run(fmt.Sprint(name, i), func(t *testing.T) {
+				t.Parallel()
+				j := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "sh", "-c", "echo began; ./app stop; echo status $?")
+				j.await("began")
+				if name == "last_wild" && i%2 == 0 {
+					j.await("Starting GPU coredump")
+				} else {
+					time.Sleep(rand.N(2 * time.Second))
+				}
+				time.Sleep(rand.N(60 * time.Millisecond))
+				_ = j.cmd.Process.Kill()
+				if output, _ := j.finish(); strings.Contains(output, wrong) || !strings.Contains(output, "status ") || strings.Contains(output, "status 0") != (name == "busy") {
+					t.Error(output)
+				}
+				dumps, _ := filepath.Glob(dir + "/d/*")
+				for _, dump := range dumps {
+					match(t, run(t, dir, "gpucore", "explain", dump), "Memory fault in mark")
+				}
+			})
+		}
+	}
+}
+
+func TestVerdictWithoutRoomForTheDump(t *testing.T) {
+	dir := compile(t, "last_wild")
+	t.Parallel()
+	output, _ := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "sh", "-c", "rmdir d; touch d; exec ./app").finish()
+	match(t, output, "(?s)Memory fault in mark.*the dump is lost.*status: an illegal")
 }
 
 func TestFaultIsNotHiddenWithoutTheRecord(t *testing.T) {
