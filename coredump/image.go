@@ -37,6 +37,8 @@ type Origin struct {
 	Rank    wave.Optional[int] `json:"rank,omitzero"`
 	PID     wave.Optional[int] `json:"pid,omitzero"`
 	Program string             `json:"program,omitempty"`
+	// HostRanks are the first and last rank that the launcher started on this host, if it says.
+	HostRanks []int `json:"host_ranks,omitempty"`
 	// Time is that of the crash or snapshot.
 	Time time.Time `json:"time,omitzero"`
 	// Message is the runtime's own report of the fault.

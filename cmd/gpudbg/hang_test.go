@@ -81,6 +81,23 @@ func TestHangTimer(t *testing.T) {
 	m.checkHang(m.dumps(1)[0])
 }
 
+// The rank that holds the others up has nothing on a GPU, so no queue of its own ever hangs.
+func TestHangTimerLooksAtTheWholeJob(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, "gfx942", nil)
+	m.write("job", `mkfifo batches
+RANK=1 cat batches & echo loader $!
+RANK=0 gpusim app hang & echo pid $!
+wait $!; status=$?
+: >batches; wait; exit $status`)
+	listener := m.start(`gpudbg watch -o dumps --hang-after 700ms -- sh job`)
+	listener.await(`(?s)Rank 0 waits for its GPU .*; rank 1 is .*culprit +rank 1.*confidence +likely.*wrote dumps/\S*rank0\S*\.hang\.core`)
+	m.endHang(listener, listener.await(`pid (\d+)\n`))
+	if v := triageJob(t, m.path("dumps")); !slices.Equal(v.CulpritRanks, []int{1}) {
+		t.Error(v.text)
+	}
+}
+
 func TestSnapshotsLeaveResultsRight(t *testing.T) {
 	for name, prefix := range map[string]string{"alone": "", "watched": "gpudbg watch -o dumps --"} {
 		t.Run(name, func(t *testing.T) {

@@ -157,7 +157,7 @@ func (m *machine) count(text, part string, want int) {
 // dumps lists the files in the folder "dumps".
 func (m *machine) dumps(want int) []string {
 	m.Helper()
-	paths, _ := filepath.Glob(m.path("dumps/*"))
+	paths, _ := filepath.Glob(m.path("dumps/*.*"))
 	if len(paths) != want {
 		m.Fatalf("the dumps are %q, want %d", paths, want)
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -43,4 +44,9 @@ func snapshotJob(cmd *cobra.Command, pid procfs.PID, options shrink.Options, end
 	report := triage.Run([]string{dir}, triage.Options{Workers: runtime.NumCPU(), SearchPath: options.Symbols.SearchPath, Sysroot: options.Symbols.Sysroot})
 	cli.Warn(cmd.ErrOrStderr(), report.Warnings...)
 	return triage.WriteText(cmd.OutOrStdout(), report)
+}
+
+// explainJob prints the verdict on a job that a watcher has found hanging.
+func explainJob(dir string, out io.Writer) {
+	_ = triage.WriteVerdict(out, triage.Run([]string{dir}, triage.Options{})) // A closed output must not end the watch.
 }

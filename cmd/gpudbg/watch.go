@@ -55,6 +55,7 @@ must have been started with them.`,
 				return err
 			}
 			options.Stdout, options.Stderr, options.Scope = cmd.OutOrStdout(), cmd.ErrOrStderr(), tracer.Tree
+			options.ExplainJob = explainJob
 			if noFollow {
 				options.Scope = tracer.MainThread
 			}

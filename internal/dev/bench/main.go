@@ -20,6 +20,7 @@ var suites = []suite{
 	{"triage", benchTriage},
 	{"log", benchLog},
 	{"flight", benchFlight},
+	{"job", benchJob},
 	{"cuda", benchCUDA},
 	{"tui", benchTUI},
 	{"dap", benchDAP},

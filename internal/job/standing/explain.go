@@ -80,7 +80,10 @@ func (j *job) crowds() (waiting, other []crowd) {
 	return waiting, other
 }
 
-const lookAgain = "One snapshot cannot tell a hang from slow progress: take another into the same folder."
+const (
+	lookAgain  = "One snapshot cannot tell a hang from slow progress: take another into the same folder."
+	allThreads = "gpucore explain --all on its dump shows all its threads."
+)
 
 // Explain says where a job's ranks stand, and which of them the others wait for. It returns nil without two ranks to compare.
 func Explain(processes []*Process) *answer.Answer {
@@ -110,6 +113,11 @@ func Explain(processes []*Process) *answer.Answer {
 	if odd != nil {
 		j.blame(a, waiting[0], odd)
 	}
+	if slices.ContainsFunc(j.members, func(p *Process) bool { return p.Stalled }) && missing == nil {
+		if a.Advice = "gpucore triage on the whole folder adds what the GPUs' dumps show."; odd != nil {
+			a.Confidence, a.Advice = answer.Likely, allThreads
+		}
+	}
 	for _, c := range all {
 		switch {
 		case slices.ContainsFunc(odd, func(o crowd) bool { return o[0] == c[0] }):
@@ -138,7 +146,7 @@ func (j *job) blame(a *answer.Answer, usual crowd, odd []crowd) {
 	switch before := j.earlier[first.id()]; {
 	case before == nil:
 	case before.Doing == first.Doing && before.Callers == first.Callers:
-		a.Confidence, a.Advice = answer.Likely, "gpucore explain --all on its dump shows all its threads."
+		a.Confidence, a.Advice = answer.Likely, allThreads
 		a.Evidence = append(a.Evidence, fmt.Sprintf("It was at the same place %s earlier.", first.Time.Sub(before.Time)))
 	default:
 		a.Confidence = answer.Guess

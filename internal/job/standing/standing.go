@@ -27,6 +27,8 @@ type Process struct {
 	// Holder says where another thread is that keeps the GIL from the main one.
 	Holder string `json:"gil_holder,omitempty"`
 	Part   Part   `json:"part"`
+	// Stalled is true if a watcher had seen its GPU make no progress.
+	Stalled bool `json:"stalled,omitempty"`
 }
 
 // Stance says why a process's main thread is where it is.

@@ -12,6 +12,7 @@ import (
 	"gpudbg/internal/diagnose"
 	"gpudbg/internal/job/gpulog"
 	"gpudbg/internal/job/rank"
+	"gpudbg/internal/job/standing"
 	"gpudbg/wave"
 )
 
@@ -54,7 +55,13 @@ func (r *run) readDump(u unit) *harvest {
 	// The wave would keep the whole snapshot alive.
 	verdict.Wave = nil
 	found := &harvest{records: []*Failure{record}, read: Tally{Dumps: 1}}
-	if record.Role != Unclear {
+	if p := processOf(verdict, record, dump.Origin); p != nil {
+		found.processes = []*standing.Process{p}
+	}
+	// A process without a GPU has not failed by being there. It is kept only for what the commands printed.
+	if verdict.Vendor == wave.NoVendor {
+		found.records, found.notes = nil, only(found.records, func(f *Failure) bool { return f.Output != "" })
+	} else if record.Role != Unclear {
 		found.offer(record, verdict)
 	}
 	return found

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/job/answer"
@@ -87,8 +86,7 @@ func (q *inquiry) network() *ruling {
 // hungKernel blames the ranks whose dumps show a kernel of the program's own, while others wait in a collective.
 func (q *inquiry) hungKernel() *ruling {
 	own := only(q.waiting, func(f *Failure) bool {
-		kernel := strings.ToLower(string(f.Kernel))
-		return f.Evidence == FromDump && kernel != "" && !strings.Contains(kernel, "nccl") && !strings.Contains(kernel, "rccl")
+		return f.Evidence == FromDump && f.Kernel != "" && !isCollectiveKernel(f.Kernel)
 	})
 	if odd := q.finding(OddRank); odd != nil && len(own) == len(q.waiting) && !oneSignature(own) {
 		found := &ruling{causes: only(own, func(f *Failure) bool { return f.Signature == odd.Signatures[0] }), blamed: true}
@@ -96,7 +94,10 @@ func (q *inquiry) hungKernel() *ruling {
 		return found
 	}
 	proven := only(own, func(f *Failure) bool { return f.Confidence == Text(answer.Certain) })
-	if len(own) == 0 || len(own) == len(q.waiting) && len(proven) < len(own) || !oneSignature(own) {
+	// Many ranks in one kernel may be waiting there, in a collective of the program's own, for one whose GPU is idle.
+	idle := only(q.waiting, func(f *Failure) bool { return f.Evidence == FromDump && f.Kernel == "" })
+	outnumbered := 2*len(own) <= len(q.waiting)-len(idle)
+	if len(own) == 0 || !outnumbered && (len(proven) < len(own) || len(idle) > 0 || q.stacks != nil && q.stacks.Culprits != nil) || !oneSignature(own) {
 		return nil
 	}
 	found := &ruling{causes: own, blamed: true}

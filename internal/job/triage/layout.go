@@ -204,7 +204,7 @@ func (r *Report) isFolded(b *Bucket) bool {
 
 // withOutput returns the dumps on which commands ran, in order of path.
 func (r *Report) withOutput() []*Failure {
-	failures := slices.DeleteFunc(slices.Clone(r.Failures), func(f *Failure) bool { return f.Output == "" })
+	failures := slices.DeleteFunc(slices.Concat(r.Failures, r.Notes), func(f *Failure) bool { return f.Output == "" })
 	slices.SortFunc(failures, byPlace)
 	return failures
 }

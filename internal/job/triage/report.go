@@ -12,6 +12,7 @@ import (
 	"gpudbg/internal/diagnose"
 	"gpudbg/internal/job/answer"
 	"gpudbg/internal/job/flight"
+	"gpudbg/internal/job/standing"
 	"gpudbg/wave"
 )
 
@@ -43,9 +44,11 @@ type Report struct {
 	// Notes are what is no failure but bears on the verdict: exits, counters, and the drivers' harmless lines.
 	Notes []*Failure `json:"notes"`
 	// Flights are where each rank's flight record says it stood.
-	Flights    []*flight.Dump `json:"flights"`
-	Unreadable []Unreadable   `json:"unreadable"`
-	Read       Tally          `json:"read"`
+	Flights []*flight.Dump `json:"flights"`
+	// Processes are where each stood whose dump has its threads.
+	Processes  []*standing.Process `json:"processes"`
+	Unreadable []Unreadable        `json:"unreadable"`
+	Read       Tally               `json:"read"`
 	// Gone lists the baseline's signatures that no bucket has. It is nil without a baseline.
 	Gone     []string `json:"gone"`
 	Part     *Part    `json:"part"`

@@ -75,7 +75,7 @@ func decode(r io.Reader) (*Report, error) {
 	switch {
 	case report.Buckets == nil:
 		return nil, errors.New("it has no buckets")
-	case slices.Contains(report.Buckets, nil), slices.ContainsFunc(slices.Concat(report.records(), report.Notes), damaged),
+	case slices.Contains(report.Buckets, nil), slices.Contains(report.Processes, nil), slices.ContainsFunc(slices.Concat(report.records(), report.Notes), damaged),
 		slices.ContainsFunc(report.Flights, func(d *flight.Dump) bool { return d == nil || d.Rank < 0 || d.Rank >= flight.MaxRanks }),
 		report.Part != nil && !report.Part.valid():
 		return nil, errors.New("it is damaged")
@@ -203,6 +203,7 @@ func (m *merger) add(file string, report *Report) error {
 			m.all.offer(record, bucket.Verdict)
 		}
 	}
-	m.all.add(&harvest{records: report.records(), notes: report.Notes, flights: report.Flights, unreadable: report.Unreadable, read: report.Read, warnings: report.Warnings})
+	m.all.add(&harvest{records: report.records(), notes: report.Notes, flights: report.Flights, processes: report.Processes,
+		unreadable: report.Unreadable, read: report.Read, warnings: report.Warnings})
 	return nil
 }

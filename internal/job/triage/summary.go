@@ -8,12 +8,14 @@ import (
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/diagnose"
 	"gpudbg/internal/job/flight"
+	"gpudbg/internal/job/standing"
 )
 
 // harvest is all that reading gives, in any order.
 type harvest struct {
 	records, notes []*Failure
 	flights        []*flight.Dump
+	processes      []*standing.Process
 	// partial is true if these are only some of the run's files.
 	partial bool
 	// examples holds each signature's best dump. Other verdicts are dropped, which bounds memory.
@@ -39,6 +41,7 @@ func (h *harvest) offer(record *Failure, verdict *diagnose.Verdict) {
 
 func (h *harvest) add(other *harvest) {
 	h.records, h.notes, h.flights = append(h.records, other.records...), append(h.notes, other.notes...), append(h.flights, other.flights...)
+	h.processes = append(h.processes, other.processes...)
 	for _, e := range other.examples {
 		h.offer(e.record, e.verdict)
 	}
@@ -53,8 +56,10 @@ func (h *harvest) report() *Report {
 	slices.Sort(h.warnings)
 	slices.SortFunc(h.notes, byPlace)
 	slices.SortFunc(h.flights, func(a, b *flight.Dump) int { return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Path, b.Path)) })
+	slices.SortFunc(h.processes, func(a, b *standing.Process) int { return cmp.Compare(a.Path, b.Path) })
 	r := &Report{
-		Schema: cli.Schema, Format: Format, Version: version, Notes: append([]*Failure{}, h.notes...), Flights: append([]*flight.Dump{}, h.flights...),
+		Processes: append([]*standing.Process{}, h.processes...),
+		Schema:    cli.Schema, Format: Format, Version: version, Notes: append([]*Failure{}, h.notes...), Flights: append([]*flight.Dump{}, h.flights...),
 		Buckets: []*Bucket{}, Failures: join(h.records), Read: h.read,
 		Unreadable: append([]Unreadable{}, slices.Compact(h.unreadable)...), Warnings: append([]string{}, slices.Compact(h.warnings)...),
 	}

@@ -9,6 +9,7 @@ import (
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/job/answer"
 	"gpudbg/internal/job/producer"
+	"gpudbg/internal/job/standing"
 	"gpudbg/wave"
 )
 
@@ -43,7 +44,8 @@ type inquiry struct {
 	current, faults, waiting []*Failure
 	// waited holds the ranks that are known to have waited.
 	waited map[int]bool
-	flight *answer.Answer
+	// flight and stacks are what the flight records and the snapshots show, if anything.
+	flight, stacks *answer.Answer
 }
 
 // ruling is one way of explaining the job.
@@ -68,11 +70,11 @@ func (r *Report) judge(partial bool) {
 	if partial {
 		r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Kind == SilentRank })
 	} else {
-		q.flight = explainFlights(r.Flights)
+		q.flight, q.stacks = explainFlights(r.Flights), standing.Explain(r.Processes)
 	}
 	// An error of a rank's own explains waits, and a wait explains nothing but other waits and exits.
 	for _, explain := range []func() *ruling{
-		q.machine, q.fault, q.killed, q.mismatch, q.network, q.hungKernel, q.recorded, q.late, q.waits, q.unclear, q.exit, q.stopped,
+		q.machine, q.fault, q.killed, q.mismatch, q.network, q.hungKernel, q.living, q.recorded, q.late, q.waits, q.unclear, q.exit, q.stopped,
 	} {
 		if found := explain(); found != nil {
 			q.pronounce(found)
@@ -88,6 +90,9 @@ func (q *inquiry) nothing() string {
 		return "No failure recognised, but the driver notes: " + q.Notes[at].Summary
 	case len(q.Unreadable) > 0:
 		return "Nothing recognised in the files that could be read"
+	case len(q.Processes) > 0:
+		p := slices.MaxFunc(q.Processes, func(a, b *standing.Process) int { return cmp.Compare(a.Part, b.Part) })
+		return fmt.Sprintf("There are no two ranks to compare. Process %d is %s", p.PID, p.Doing)
 	case len(q.Flights) > 0:
 		return "Nothing recognised: no rank waits in the flight records"
 	}
@@ -168,6 +173,11 @@ func (q *inquiry) processesOf(found *ruling) []Process {
 	for _, d := range q.Flights {
 		note(d.Rank, Text(d.Host), "")
 	}
+	for _, p := range q.Processes {
+		if p.Rank.Known && p.Part >= standing.UsesGPU {
+			note(p.Rank.Value, Text(p.Host), "")
+		}
+	}
 	processes := []Process{}
 	for _, rank := range found.Culprits {
 		note(rank, "", "")
@@ -215,7 +225,8 @@ func (q *inquiry) fold(found *ruling, v *Verdict) {
 	alike := map[string][]*Failure{}
 	for _, f := range slices.Concat(q.current, q.Notes) {
 		text := f.Summary + f.stepText()
-		if f.Evidence == FromDriver || isCause[f] && f.Role != Waiting {
+		// Stacks have said where the ranks of their dumps wait.
+		if f.Evidence == FromDriver || isCause[f] && f.Role != Waiting || f.Evidence == FromDump && f.Role == Waiting && q.stacks != nil && len(found.Waits) > 0 {
 			continue
 		}
 		if alike[text] == nil {

@@ -62,7 +62,7 @@ func (w *worker) checkProgress() error {
 	l, p := w.listener, w.process
 	queues, err := p.Progress()
 	hung := w.stalls.observe(queues, time.Now(), l.options.HangAfter)
-	if err != nil || hung == nil {
+	if w.watchJob(len(queues) > 0, err == nil && hung != nil); err != nil || hung == nil {
 		return err
 	}
 	w.stalls.dumps++

@@ -42,6 +42,8 @@ type Options struct {
 	Scope tracer.Scope
 	// HangAfter, unless 0, is how long a queue with work may stand still before it is dumped.
 	HangAfter time.Duration
+	// ExplainJob, if set, prints the verdict on a folder of all the processes of a job that hangs.
+	ExplainJob func(dir string, out io.Writer)
 	// EndJob allows the dump of a hang that the job does not survive.
 	EndJob bool
 	// NoRecord turns the record of launches and buffers off.
@@ -66,6 +68,7 @@ type listener struct {
 	// ending is done once the dump of a hang is ending the job.
 	ending context.Context
 	end    func()
+	job    jobWatch
 	// printing keeps one verdict's lines together.
 	printing sync.Mutex
 

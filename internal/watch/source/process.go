@@ -17,7 +17,8 @@ func OriginOf(pid procfs.PID) coredump.Origin {
 	host, _ := os.Hostname()
 	status, _ := pid.Status()
 	return coredump.Origin{
-		Host: host, Rank: rank.Of(pid.Environment()), PID: wave.Known(int(pid)), Program: status.Name, Time: time.Now().Truncate(time.Second),
+		Host: host, Rank: rank.Of(pid.Environment()), HostRanks: rank.OnHost(pid.Environment()),
+		PID: wave.Known(int(pid)), Program: status.Name, Time: time.Now().Truncate(time.Second),
 	}
 }
 
