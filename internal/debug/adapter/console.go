@@ -116,7 +116,9 @@ func (s *server) follow(j *job, before session.View, ran bool) {
 	if !j.runs && !ran && !moved && !ended && !s.Running() {
 		if s.reportBreakpoints(); s.Target != before.Target || s.Elements != before.Elements {
 			s.invalidate("variables")
-		} else if len(s.Substitutions) != len(before.Substitutions) {
+		}
+		if len(s.Substitutions) != len(before.Substitutions) || s.Wave != nil && before.Wave != nil && s.Wave.PC != before.Wave.PC {
+			clear(s.stop.stacks)
 			s.invalidate("stacks")
 		}
 		return

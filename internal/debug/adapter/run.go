@@ -46,6 +46,9 @@ func (s *server) endJob() {
 	j.then()
 }
 
+// consoleWidth fits the pane that editors give their console.
+const consoleWidth = 80
+
 func (s *server) launch(arguments json.RawMessage, attach bool) error {
 	if s.Shell != nil {
 		return errors.New("something is being debugged already")
@@ -63,7 +66,7 @@ func (s *server) launch(arguments json.RawMessage, attach bool) error {
 		return err
 	}
 	s.config, s.Shell = config, shell.New(s.name, opened)
-	s.Interactive = true
+	s.Interactive, s.Width = true, consoleWidth
 	s.Logs.Attach(s.print)
 	s.after = func() { s.emit("initialized", nil) }
 	return nil

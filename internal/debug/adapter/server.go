@@ -69,6 +69,7 @@ type server struct {
 // program that was launched, and leaves any other running. The session's files stay the opener's to close.
 func Serve(ctx context.Context, name string, in io.Reader, out io.Writer, open Opener) (err error) {
 	s := &server{wire: &wire{out: out}, name: name, open: open, ctx: ctx, client: dap.InitializeRequestArguments{LinesStartAt1: true, ColumnsStartAt1: true}}
+	s.stop.clear()
 	if s.output, err = newFollower(s.wire); err != nil {
 		return err
 	}
@@ -224,7 +225,7 @@ var capabilities = dap.Capabilities{
 	SupportsFunctionBreakpoints: true, SupportsConditionalBreakpoints: true, SupportsHitConditionalBreakpoints: true, SupportsLogPoints: true,
 	SupportsInstructionBreakpoints: true, SupportsDataBreakpoints: true, SupportsSteppingGranularity: true,
 	SupportsEvaluateForHovers: true, SupportsClipboardContext: true, SupportsCompletionsRequest: true, SupportsValueFormattingOptions: true,
-	SupportsSetVariable: true, SupportsReadMemoryRequest: true, SupportsDisassembleRequest: true, SupportsDelayedStackTraceLoading: true,
+	SupportsSetVariable: true, SupportsReadMemoryRequest: true, SupportsDisassembleRequest: true,
 }
 
 // handles gives things the numbers by which the editor asks for them again. None is used twice, so a stale one is refused.

@@ -95,6 +95,6 @@ func (s *server) explain() {
 
 func (s *server) verdictText() string {
 	var text strings.Builder
-	_ = report.Text(&text, s.Verdict(), report.Options{Sources: s.View}) // a builder takes everything
+	_ = report.Text(&text, s.Verdict(), report.Options{Sources: s.View, Width: consoleWidth}) // a builder takes everything
 	return text.String()
 }

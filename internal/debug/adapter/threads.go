@@ -31,11 +31,16 @@ const (
 type stopState struct {
 	threads []dap.Thread
 	frames  handles[session.View]
-	nodes   handles[*node]
+	// stacks keeps the ids of frames the same, without which VS Code does not show the exception.
+	stacks map[threadLane][]dap.StackFrame
+	nodes  handles[*node]
 }
+
+type threadLane struct{ thread, lane int }
 
 // clear keeps the threads, which the editor may ask for during a run.
 func (s *stopState) clear() {
+	s.stacks = map[threadLane][]dap.StackFrame{}
 	s.frames.clear()
 	s.nodes.clear()
 }
@@ -121,13 +126,23 @@ func (s *server) stackTrace(arguments dap.StackTraceArguments) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		if frames = s.framesOf(v); v.Earlier != 0 && v.Blame() != nil {
-			v.Earlier = 0
-			v.Frame = v.UserFrame()
-			frames = slices.Concat(frames, []dap.StackFrame{s.label(v, "The "+s.Terms().Wave+" stopped later, at")}, s.framesOf(v))
+		key := threadLane{arguments.ThreadId, v.Lane}
+		if s.stop.stacks[key] == nil {
+			s.stop.stacks[key] = s.stackOf(v)
 		}
+		frames = s.stop.stacks[key]
 	}
 	return dap.StackTraceResponseBody{StackFrames: page(frames, arguments.StartFrame, arguments.Levels), TotalFrames: len(frames)}, nil
+}
+
+func (s *server) stackOf(v session.View) []dap.StackFrame {
+	frames := s.framesOf(v)
+	if v.Earlier == 0 || v.Blame() == nil {
+		return frames
+	}
+	v.Earlier = 0
+	v.Frame = v.UserFrame()
+	return slices.Concat(frames, []dap.StackFrame{s.label(v, "The "+s.Terms().Wave+" stopped later, at")}, s.framesOf(v))
 }
 
 // page returns count items from start, or for 0 all the rest.

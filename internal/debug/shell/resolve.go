@@ -115,7 +115,7 @@ func (s *Shell) match(line string) (*Command, string, error) {
 		case found != nil && prefix != "set ":
 			return found, line, nil
 		case prefix != "" && word != "":
-			return nil, "", absent(prefix+word, fmt.Sprintf("after %q there is %s", strings.TrimSpace(prefix), strings.Join(s.following(prefix), ", ")))
+			return nil, "", absent(prefix+word, fmt.Sprintf(`"help %s" lists what there is`, strings.Fields(prefix)[0]))
 		case prefix != "":
 			return nil, "", fmt.Errorf("%q must be followed by one of: %s", strings.TrimSpace(prefix), strings.Join(s.following(prefix), ", "))
 		default:

@@ -92,6 +92,7 @@ func TestCommands(t *testing.T) {
 		{"output $mine * 10 + $other", "87"},
 		{"output $$ + $$2", "513"},
 		{"output *(unsigned char (*)[2])0x1001", "{1, 2}"},
+		{"whatis (float (**)[4])0", "type = float (**)[4]"},
 		{"set print elements 2", ""},
 		{"output {short[3]}0x1000", "{256, 770, …}"},
 		{"find/b 0x1000, +256, 7, 8", "0x1007\n1 pattern found."},

@@ -157,6 +157,14 @@ func declarator(name, mark string) string {
 	if strings.HasSuffix(name, "*") {
 		return name + mark
 	}
+	// A pointer to an array is "float (*)[4]".
+	if at := strings.LastIndexByte(name, '>') + 1; strings.HasSuffix(name, "]") && strings.Contains(name[at:], "[") {
+		at += strings.IndexByte(name[at:], '[')
+		if inner, ok := strings.CutSuffix(name[:at], "*)"); ok {
+			return inner + "*" + mark + ")" + name[at:]
+		}
+		return name[:at] + " (" + mark + ")" + name[at:]
+	}
 	return name + " " + mark
 }
 

@@ -3,6 +3,7 @@ package damage
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/google/go-dap"
 
 	"gpudbg/internal/dev/testenv"
 )
@@ -58,6 +61,9 @@ func gpucore(t *testing.T, args ...string) outcome {
 	cmd.Env = append(cmd.Environ(), "GOMAXPROCS=2")
 	// Only inspect reads these, and from there it goes on after one that fails.
 	cmd.Stdin = strings.NewReader(strings.Join(sessionCommands, "\n"))
+	if args[0] == "dap" {
+		cmd.Args, cmd.Stdin = cmd.Args[:len(cmd.Args)-len(args)+1], editorRequests(args[1:])
+	}
 	var stdout, stderr boundedBuffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	err := cmd.Run()
@@ -67,7 +73,7 @@ func gpucore(t *testing.T, args ...string) outcome {
 	}
 	text := got.stderr
 	if writesDump := slices.Contains(args, "-"); !writesDump {
-		text += got.stdout
+		text += strings.ReplaceAll(got.stdout, map[bool]string{true: "\r\n\r\n"}[args[0] == "dap"], "") // which ends the protocol's header
 	}
 	if at := strings.IndexFunc(text, actsOnTerminals); at >= 0 {
 		t.Errorf("%s printed a control character: %q", args[0], text[max(at-80, 0):min(at+40, len(text))])
@@ -94,7 +100,21 @@ func actsOnTerminals(r rune) bool {
 var sessionCommands = []string{
 	"info agents", "info queues", "info dispatches", "info sharedlibrary", "info buffers", "info mappings", "info lanes",
 	"info kernargs", "info registers", "info functions", "bt", "list", "disassemble", "info args", "info locals",
-	"up", "info frame", "info locals", "x/16xw $pc", "x/4s $pc", "info waves",
+	"info types", "info scope", "info source", "up", "info frame", "info locals", "x/16xw $pc", "x/4s $pc", "info waves",
+}
+
+// editorRequests open a dump and its first wave's variables.
+func editorRequests(dump []string) io.Reader {
+	files, _ := json.Marshal(dump)
+	var requests bytes.Buffer
+	for _, request := range []string{
+		`"launch", "arguments": {"dump": ` + string(files) + "}", `"configurationDone"`, `"threads"`, `"exceptionInfo"`, `"stackTrace", "arguments": {"threadId": 1}`,
+		`"scopes", "arguments": {"frameId": 1}`, `"variables", "arguments": {"variablesReference": 1}`, `"variables", "arguments": {"variablesReference": 5}`,
+		`"disassemble", "arguments": {"memoryReference": "$pc", "instructionOffset": -8, "instructionCount": 16}`,
+	} {
+		_ = dap.WriteBaseMessage(&requests, []byte(`{"seq": 1, "type": "request", "command": `+request+"}"))
+	}
+	return &requests
 }
 
 // useDump does all that users do with a dump, and returns what explain made of it.
@@ -104,7 +124,7 @@ func useDump(t *testing.T, dump ...string) outcome {
 	if explained.failed {
 		return explained
 	}
-	for _, args := range [][]string{{"inspect", "--batch"}, {"waves", "--registers", "--lds"}, {"shrink", "--level", "args", "--max-size", "1M", "-o", "-"}} {
+	for _, args := range [][]string{{"inspect", "--batch"}, {"dap"}, {"waves", "--registers", "--lds"}, {"shrink", "--level", "args", "--max-size", "1M", "-o", "-"}} {
 		gpucore(t, append(args, dump...)...)
 	}
 	return explained
