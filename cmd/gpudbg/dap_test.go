@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-dap"
@@ -24,6 +26,19 @@ func (m *machine) editor(request, config string) (*daptest.Client, program) {
 
 func lines(file, breakpoints string) string {
 	return fmt.Sprintf(`{"source": {"path": %q}, "breakpoints": [%s]}`, testenv.Fixture("kernels", file), breakpoints)
+}
+
+func showsTheMainThread(c *daptest.Client) {
+	c.Helper()
+	var list dap.ThreadsResponseBody
+	c.Ask("threads", "{}", &list)
+	i := slices.IndexFunc(list.Threads, func(t dap.Thread) bool {
+		return strings.HasPrefix(t.Name, "host ") && strings.Contains(t.Name, "gpusim")
+	})
+	if i < 1 {
+		c.Fatalf("the threads are %v", list.Threads)
+	}
+	c.Want("stackTrace", fmt.Sprintf(`{"threadId": %d}`, list.Threads[i].Id), `"name":"(runtime|syscall|internal)`)
 }
 
 func TestEditorStepsAndChanges(t *testing.T) {
@@ -88,6 +103,7 @@ func TestEditorReadsEmbeddedSource(t *testing.T) {
 	c.Ask("configurationDone", "{}", nil)
 	_, frames := c.Stopped("exception")
 	var body dap.SourceResponseBody
+	showsTheMainThread(c)
 	if c.Ask("source", fmt.Sprintf(`{"sourceReference": %d}`, frames[0].Source.SourceReference), &body); body.Content != source || frames[0].Line != 2 {
 		t.Errorf("it stands at line %d of %q", frames[0].Line, body.Content)
 	}
@@ -122,6 +138,7 @@ func TestEditorLeavesAnAttachedJobRunning(t *testing.T) {
 		c.Ask("continue", `{"threadId": 1}`, nil)
 		c.Ask("setFunctionBreakpoints", `{"breakpoints": [{"name": "scale", "hitCondition": "3"}]}`, nil) // pending, if it falls between two rounds
 		c.Stopped("breakpoint")
+		showsTheMainThread(c)
 		if politely {
 			c.Ask("disconnect", "{}", nil)
 		}

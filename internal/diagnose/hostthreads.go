@@ -22,12 +22,14 @@ type HostThread struct {
 	Truncated Text `json:"truncated"`
 }
 
-// listHostThreads gives the threads of a pool one shared stack, so that a small file cannot make a large verdict.
 func (q *inquiry) listHostThreads() {
-	host := q.options.Threads
-	if host == nil {
-		return
+	if host := q.options.Threads; host != nil {
+		q.verdict.HostThreads, q.verdict.Python = HostThreadsOf(host), Text(host.Python)
 	}
+}
+
+// HostThreadsOf gives the threads of a pool one shared stack, so that a small file cannot make a large list.
+func HostThreadsOf(host *wave.HostThreads) (threads []HostThread) {
 	const mostFrames = 1 << 18
 	stacks, frames := map[int]HostStack{}, 0
 	for _, t := range host.Threads {
@@ -37,9 +39,9 @@ func (q *inquiry) listHostThreads() {
 		if frames += len(stacks[t.Stack]) + 1; frames > mostFrames {
 			break
 		}
-		q.verdict.HostThreads = append(q.verdict.HostThreads, HostThread{t.ID, Text(t.Name), Text(t.State), t.HoldsGIL, stacks[t.Stack], Text(t.Truncated)})
+		threads = append(threads, HostThread{t.ID, Text(t.Name), Text(t.State), t.HoldsGIL, stacks[t.Stack], Text(t.Truncated)})
 	}
-	q.verdict.Python = Text(host.Python)
+	return threads
 }
 
 // explainHostAlone explains a process that uses no GPU.

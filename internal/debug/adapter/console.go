@@ -74,7 +74,7 @@ func (s *server) command(r *dap.EvaluateRequest, v session.View, text string) (a
 			text += " &" // so that breakpoints can be changed meanwhile
 		}
 	}
-	thread := s.focusThread()
+	thread := threadOf(s.View)
 	if j.runs {
 		s.emit("continued", dap.ContinuedEventBody{ThreadId: thread, AllThreadsContinued: true})
 	}
@@ -111,7 +111,7 @@ func (s *server) command(r *dap.EvaluateRequest, v session.View, text string) (a
 
 // follow brings the editor up to date after a command.
 func (s *server) follow(j *job, before session.View, ran bool) {
-	moved := s.Wave != nil && before.Wave != nil && (s.Wave.ID != before.Wave.ID || s.Lane != before.Lane)
+	moved := s.Target != nil && (threadOf(s.View) != threadOf(before) || s.Lane != before.Lane)
 	ended := s.Debugger != nil && !s.Running() && s.Debugger.PID() == 0 && s.configured
 	if !j.runs && !ran && !moved && !ended && !s.Running() {
 		if s.reportBreakpoints(); s.Target != before.Target || s.Elements != before.Elements {
@@ -125,7 +125,7 @@ func (s *server) follow(j *job, before session.View, ran bool) {
 	}
 	// Only a new stop moves an editor to another thread, and some take a second one in a row for a reason to continue.
 	if !j.runs {
-		s.emit("continued", dap.ContinuedEventBody{ThreadId: s.focusThread(), AllThreadsContinued: true})
+		s.emit("continued", dap.ContinuedEventBody{ThreadId: threadOf(s.View), AllThreadsContinued: true})
 	}
 	switch {
 	case s.Running():
@@ -135,7 +135,7 @@ func (s *server) follow(j *job, before session.View, ran bool) {
 	case ended:
 		s.announce(process.Stop{})
 	default:
-		s.emit("stopped", dap.StoppedEventBody{Reason: "goto", Description: "Chosen in the console", ThreadId: s.focusThread(), AllThreadsStopped: true})
+		s.emit("stopped", dap.StoppedEventBody{Reason: "goto", Description: "Chosen in the console", ThreadId: threadOf(s.View), AllThreadsStopped: true})
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/google/go-dap"
 
@@ -78,10 +79,19 @@ func (s *server) begin() error {
 		return nil
 	}
 	if s.configured = true; s.Debugger == nil || s.config.Attach {
-		s.after = func() {
+		open := func() {
 			s.explain()
 			s.announce(s.LastStop)
 		}
+		if s.client.ClientID != "vscode" {
+			s.after = open
+			return nil
+		}
+		// VS Code redraws its threads after this request, and shows a stop that comes meanwhile without its exception.
+		s.start(&job{}, func(context.Context) func() {
+			time.Sleep(300 * time.Millisecond)
+			return open
+		})
 		return nil
 	}
 	var err error

@@ -18,7 +18,9 @@ import (
 
 // announce tells the editor of a stop, or of the program's end.
 func (s *server) announce(stop process.Stop) {
-	s.stop.clear()
+	if s.stop.clear(); stop.Cause != process.Stepped {
+		s.stop.hosts = nil
+	}
 	s.reportBreakpoints()
 	if s.Debugger != nil && s.Debugger.PID() == 0 {
 		if stop.Cause == process.Exited {
@@ -28,7 +30,7 @@ func (s *server) announce(stop process.Stop) {
 		s.emit("terminated", nil)
 		return
 	}
-	body := dap.StoppedEventBody{Reason: "step", ThreadId: s.focusThread(), AllThreadsStopped: true}
+	body := dap.StoppedEventBody{Reason: "step", ThreadId: threadOf(s.View), AllThreadsStopped: true}
 	switch b := stop.Breakpoint; {
 	case s.Debugger == nil, stop.Cause == process.Faulted:
 		body.Reason, body.Description, body.Text = "exception", s.exceptionName(), terminal.Clean(s.Verdict().Summary)

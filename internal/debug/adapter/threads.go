@@ -15,6 +15,7 @@ import (
 	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/debuginfo/unwind"
+	"gpudbg/internal/diagnose"
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
@@ -23,6 +24,9 @@ import (
 const (
 	// gpuThread stands for the GPU while it has no wave, or runs, so that there is something to pause.
 	gpuThread = 1 << 30
+	// launchThread shows the host's calls that launched the guilty kernel. hostThreads is added to the id of a thread of the host.
+	launchThread = gpuThread + 1
+	hostThreads  = gpuThread + 2
 	// maxThreads bounds the groups that are listed. Any wave can be chosen in the console.
 	maxThreads = 200
 )
@@ -30,7 +34,9 @@ const (
 // stopState is what holds from one run to the next.
 type stopState struct {
 	threads []dap.Thread
-	frames  handles[session.View]
+	// hosts is nil until they have been read. Steps keep the list, as reading a large program's takes longer than one.
+	hosts  []diagnose.HostThread
+	frames handles[session.View]
 	// stacks keeps the ids of frames the same, without which VS Code does not show the exception.
 	stacks map[threadLane][]dap.StackFrame
 	nodes  handles[*node]
@@ -45,17 +51,22 @@ func (s *stopState) clear() {
 	s.nodes.clear()
 }
 
-func (s *server) focusThread() int {
-	if s.Wave == nil {
+func threadOf(v session.View) int {
+	switch {
+	case v.Host != nil && v.Host.ID == 0:
+		return launchThread
+	case v.Host != nil:
+		return hostThreads + int(v.Host.ID)
+	case v.Wave == nil:
 		return gpuThread
 	}
-	return int(s.Wave.ID)
+	return int(v.Wave.ID)
 }
 
 // threads lists the wave in focus, and then one for each group of like waves.
 func (s *server) threads() []dap.Thread {
 	if s.job == nil {
-		s.stop.threads = s.waveThreads()
+		s.stop.threads = append(s.waveThreads(), s.hostThreadList()...)
 	}
 	if len(s.stop.threads) == 0 {
 		return []dap.Thread{{Id: gpuThread, Name: "GPU"}}
@@ -64,8 +75,11 @@ func (s *server) threads() []dap.Thread {
 }
 
 func (s *server) waveThreads() (threads []dap.Thread) {
-	if s.Wave == nil {
-		return nil
+	if s.Wave == nil && s.Host == nil {
+		threads = []dap.Thread{{Id: gpuThread, Name: "GPU"}}
+	}
+	if s.Target == nil || len(s.Snapshot.Waves) == 0 {
+		return threads
 	}
 	listed := map[wave.ID]int{}
 	add := func(w *wave.Wave, about string) {
@@ -76,7 +90,9 @@ func (s *server) waveThreads() (threads []dap.Thread) {
 			threads = append(threads, dap.Thread{Id: int(w.ID), Name: fmt.Sprintf("%s %d %s", s.Terms().Wave, w.ID, session.Position(w)) + about})
 		}
 	}
-	add(s.Wave, fmt.Sprintf(" lane %d", s.Lane))
+	if s.Wave != nil {
+		add(s.Wave, fmt.Sprintf(" lane %d", s.Lane))
+	}
 	if blamed := s.Verdict().Wave; blamed != nil {
 		add(blamed, "")
 	}
@@ -96,6 +112,9 @@ func (s *server) waveThreads() (threads []dap.Thread) {
 func (s *server) viewOf(thread int) (v session.View, err error) {
 	if v = s.View; v.Target == nil {
 		return v, errors.New(s.Absent)
+	}
+	if thread > gpuThread {
+		return v, errors.New("only a wave can be stepped: the host's threads run on by themselves")
 	}
 	w := s.WaveByID(wave.ID(thread))
 	if w == nil {
@@ -121,7 +140,12 @@ func (s *server) viewOf(thread int) (v session.View, err error) {
 
 func (s *server) stackTrace(arguments dap.StackTraceArguments) (any, error) {
 	frames := []dap.StackFrame{}
-	if arguments.ThreadId != gpuThread {
+	if arguments.ThreadId > gpuThread {
+		var err error
+		if frames, err = s.hostStack(arguments.ThreadId); err != nil {
+			return nil, err
+		}
+	} else if arguments.ThreadId != gpuThread {
 		v, err := s.viewOf(arguments.ThreadId)
 		if err != nil {
 			return nil, err

@@ -41,6 +41,8 @@ type Debugger interface {
 	Origin() coredump.Origin
 	// Image returns the stopped process in the raw, and where to find its files.
 	Image() (*coredump.Image, symbols.Options, error)
+	// HostThreads reads the CPU's threads as they are now: they run on while the GPU is stopped.
+	HostThreads() (*wave.HostThreads, error)
 	// Write carries out an assignment. The wave may be nil for global memory.
 	Write(*wave.Wave, []eval.Write) error
 	SetPreciseMemory(on bool) error

@@ -163,7 +163,7 @@ func (m *model) execute(line string) {
 // adopt takes the session's view, unless only the user has moved the focus meanwhile.
 func (m *model) adopt(before, after session.View) {
 	m.commands++
-	if after.Target != before.Target || after.Wave != before.Wave || after.Lane != before.Lane || after.Frame != before.Frame {
+	if after.Target != before.Target || after.Wave != before.Wave || after.Host != before.Host || after.Lane != before.Lane || after.Frame != before.Frame {
 		m.view = after
 	}
 	m.view.Settings = after.Settings

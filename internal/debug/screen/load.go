@@ -6,6 +6,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"gpudbg/internal/debug/session"
+	"gpudbg/internal/diagnose"
 	"gpudbg/wave"
 )
 
@@ -30,13 +31,14 @@ func (m *model) background(work func(context.Context) change) {
 type focus struct {
 	target      *session.Target
 	wave        *wave.Wave
+	host        *diagnose.HostThread
 	lane, frame int
 	// commands counts those that have run: one may have set a breakpoint or changed memory.
 	commands int
 }
 
 func (m *model) focus() focus {
-	return focus{m.view.Target, m.view.Wave, m.view.Lane, m.view.Frame, m.commands}
+	return focus{m.view.Target, m.view.Wave, m.view.Host, m.view.Lane, m.view.Frame, m.commands}
 }
 
 // follows reports whether f is the same lane as before, after a command that may have changed it.

@@ -87,6 +87,8 @@ func (s *Session) Evaluate(expression string) (eval.Value, error) {
 	value, writes, err := s.Scope().Execute(expression)
 	if err != nil && s.Target == nil {
 		err = fmt.Errorf("%w (%s)", err, s.Absent)
+	} else if err != nil && s.Host != nil {
+		err = fmt.Errorf("%w (of the host's threads only the calls are known)", err)
 	}
 	if err != nil || len(writes) == 0 {
 		return value, err

@@ -51,7 +51,11 @@ func Open(table *symbols.Table, diagnosis diagnose.Options) *Session {
 	s := New(nil, nil)
 	s.Diagnosis = diagnosis
 	s.SetTarget(table)
-	s.View = s.Blamed()
+	if s.View = s.Blamed(); s.Wave == nil {
+		if threads, err := s.HostThreads(); err == nil {
+			s.View = s.WithHost(threads[0])
+		}
+	}
 	return s
 }
 
@@ -63,7 +67,7 @@ func Aside(v View) *Session {
 // SetTarget replaces the snapshot with a table's, or with none if table is nil. The
 // focus stays with its wave and lane if that is still there, in the innermost frame.
 func (s *Session) SetTarget(table *symbols.Table) {
-	s.Target, s.Wave, s.Frame, s.Earlier = nil, nil, 0, 0
+	s.Target, s.Wave, s.Frame, s.Earlier, s.Host = nil, nil, 0, 0, nil
 	if table == nil {
 		return
 	}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -13,6 +14,15 @@ import (
 // Spotlight returns the place to show first: the guilty line of a blamed wave that has
 // not been moved from, else the frame's line, else that of the nearest caller with source.
 func (v View) Spotlight() (symbols.Place, error) {
+	if v.Host != nil {
+		callers := v.Host.Stack[min(v.Frame, len(v.Host.Stack)):]
+		if len(callers) > 0 && v.Frame > 0 && callers[0].Line > 0 {
+			return HostPlace(callers[0]), nil
+		} else if i := callers.Telling(); i >= 0 && callers[i].Line > 0 {
+			return HostPlace(callers[i]), nil
+		}
+		return symbols.Place{}, errors.New("no source line is known for this thread of the host")
+	}
 	if v.Wave == nil {
 		return symbols.Place{}, v.NoWave()
 	}

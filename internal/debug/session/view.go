@@ -17,7 +17,9 @@ import (
 type View struct {
 	// Target is nil while there is no snapshot.
 	*Target
-	// Wave is nil if there are no waves.
+	// Host is the CPU's thread that is in focus in place of a wave, or nil.
+	Host *diagnose.HostThread
+	// Wave is nil if there are no waves, or a host thread is in focus.
 	Wave        *wave.Wave
 	Lane, Frame int
 	// Earlier, unless 0, is an instruction such as the guilty one at which the calls are shown, in place of where the wave stopped.
@@ -50,7 +52,7 @@ func (v View) Terms() wave.Terms {
 
 // WithWave returns the view of a wave's innermost frame, in its first faulting or else first active lane.
 func (v View) WithWave(w *wave.Wave) View {
-	v.Wave, v.waveID, v.Frame, v.Lane, v.Earlier = w, w.ID, 0, 0, 0
+	v.Wave, v.waveID, v.Frame, v.Lane, v.Earlier, v.Host = w, w.ID, 0, 0, 0, nil
 	if w.Exec != 0 {
 		v.Lane = bits.TrailingZeros64(uint64(w.Exec))
 	}
@@ -132,6 +134,9 @@ func (v View) Scope() eval.Scope {
 
 // NoWave says why there is no wave to look at.
 func (v View) NoWave() error {
+	if v.Host != nil && len(v.Snapshot.Waves) > 0 {
+		return fmt.Errorf(`a thread of the host is in focus, of which only the calls are known: "wave blamed" or "wave ID" goes to a %s`, v.Terms().Wave)
+	}
 	if v.Snapshot.Incomplete {
 		return fmt.Errorf("no %s could be read: see the warnings, or \"explain\"", v.Terms().Wave)
 	}

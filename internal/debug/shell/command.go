@@ -32,6 +32,8 @@ const (
 	// NeedsStop refuses while "continue &" lets the program run.
 	NeedsStop
 	NeedsSnapshot
+	// NeedsThread is a wave or a thread of the host.
+	NeedsThread
 	NeedsWave
 )
 
@@ -88,7 +90,7 @@ func (c *Command) takesFormat() bool { return strings.HasPrefix(c.Usage, "[/") }
 
 // lookingCommands are those that every session has.
 func lookingCommands() []*Command {
-	return slices.Concat(overviewCommands(), waveCommands(), focusCommands(), stackCommands(), sourceCommands(),
+	return slices.Concat(overviewCommands(), waveCommands(), hostCommands(), focusCommands(), stackCommands(), sourceCommands(),
 		disassemblyCommands(), printCommands(), printfCommands(), displayCommands(), variableCommands(), registerCommands(),
 		memoryCommands(), searchCommands(), symbolCommands(), supportCommands(), outsideCommands(), settingCommands())
 }
@@ -104,6 +106,8 @@ type Call struct {
 	Command *Command
 	// Format is what followed a slash, and Args the rest of the line.
 	Format, Args string
+	// typed is the whole line.
+	typed string
 	// Line prints a line.
 	Line func(Line)
 	// Result is the command's answer in --json. Set it to a struct or a slice of them.

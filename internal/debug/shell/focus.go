@@ -14,16 +14,16 @@ import (
 
 func focusCommands() []*Command {
 	return []*Command{
-		{Name: "wave", Aliases: []string{"thread", "warp", "t"}, Group: Focusing, Usage: "[ID | (X,Y,Z)/N | blamed | FILTER...]",
-			Needs: NeedsWave, Run: selectWave,
+		{Name: "wave", Aliases: []string{"thread", "warp", "t"}, Group: Focusing, Usage: "[ID | (X,Y,Z)/N | blamed | hN | FILTER...]",
+			Needs: NeedsThread, Run: selectWave,
 			Complete: func(s *Shell) []string { return append(completeFilter(s), "blamed") },
 			Summary:  "Put a wave in focus, or say which is",
 			Help: `Give its id, or its workgroup and its number there. With the filters of "info waves", it is
-the next wave that passes them. "blamed" is the wave and lane of the verdict.`},
-		{Name: "wave apply", Group: Focusing, Usage: "all|FILTER... [-q] [-s] COMMAND", Needs: NeedsWave, Run: applyToWaves, Complete: completeFilter,
+the next wave that passes them. "blamed" is the wave and lane of the verdict. h1 is the first thread of "info host".`},
+		{Name: "wave apply", Group: Focusing, Usage: "all|host|hN|FILTER... [-q] [-s] COMMAND", Needs: NeedsThread, Run: applyToWaves, Complete: completeFilter,
 			Summary: "Run a command in each of several waves",
 			Help: `The filters are those of "info waves". It goes on past a failure, and fails if the command did in every wave.
--q leaves out the headings, and -s the waves in which it fails.
+-q leaves out the headings, and -s the waves in which it fails. "host" is the host's threads, which "thread apply all bt" also shows.
 
     thread apply faulted bt`},
 		{Name: "lane", Group: Focusing, Usage: "[N]", Needs: NeedsWave, Run: selectLane,
@@ -37,9 +37,13 @@ the next wave that passes them. "blamed" is the wave and lane of the verdict.`},
 }
 
 func selectWave(ctx context.Context, c *Call) error {
-	switch c.Args {
-	case "":
-	case "blamed":
+	switch hosts, err := c.hostViews(c.Args); {
+	case err != nil:
+		return err
+	case len(hosts) > 0:
+		c.View = hosts[0]
+	case c.Args == "":
+	case c.Args == "blamed":
 		if c.Verdict().Wave == nil {
 			return fmt.Errorf("the verdict blames no %s", c.Terms().Wave)
 		}
@@ -70,7 +74,7 @@ func (c *Call) findWave(ctx context.Context, text string) (*wave.Wave, error) {
 	if hasIndex {
 		waves = slices.DeleteFunc(waves, func(w *wave.Wave) bool { return w.Index.String() != index })
 		// Several kernels may have such a workgroup; the user is thinking of the one in focus.
-		if i := slices.IndexFunc(waves, func(w *wave.Wave) bool { return w.Dispatch == c.Wave.Dispatch }); i >= 0 {
+		if i := slices.IndexFunc(waves, func(w *wave.Wave) bool { return c.Wave != nil && w.Dispatch == c.Wave.Dispatch }); i >= 0 {
 			return waves[i], nil
 		}
 	}
@@ -104,6 +108,14 @@ type focusJSON struct {
 
 // printFocus says which wave and lane are in focus and where they stand, and makes that the result.
 func (c *Call) printFocus() {
+	if c.Host != nil {
+		c.Print(Plain.Text("["), Heading.Text(hostTitle(c.Host)), Plain.Text("]"))
+		c.Result = struct {
+			Thread wave.ThreadID  `json:"thread_id"`
+			Frame  *hostFrameJSON `json:"frame"`
+		}{c.Host.ID, c.printHostFrame()}
+		return
+	}
 	w := c.At(c.Wave)
 	result := focusJSON{Wave: c.Facts().Describe(w), Lane: c.Lane}
 	line := NewLine(Plain.Text("["), Heading.Textf("%s %d", capital(c.Terms().Wave), w.ID), Plain.Textf(" %s, ", session.Position(w.Wave)),
@@ -126,14 +138,31 @@ func (c *Call) printFocus() {
 }
 
 type appliedJSON struct {
-	Wave   wave.ID               `json:"wave_id"`
-	Lane   int                   `json:"lane"`
-	Frame  int                   `json:"frame"`
-	Result any                   `json:"result"`
-	Error  wave.Optional[string] `json:"error"`
+	Wave   wave.Optional[wave.ID]       `json:"wave_id"`
+	Thread wave.Optional[wave.ThreadID] `json:"thread_id"`
+	Lane   int                          `json:"lane"`
+	Frame  int                          `json:"frame"`
+	Result any                          `json:"result"`
+	Error  wave.Optional[string]        `json:"error"`
 }
 
 func applyToWaves(ctx context.Context, c *Call) error {
+	heading := func(v session.View) string {
+		if v.Host != nil {
+			return hostTitle(v.Host) + ":"
+		}
+		return fmt.Sprintf("%s %d %s:", capital(v.Terms().Wave), v.Wave.ID, session.Position(v.Wave))
+	}
+	word, command := session.CutArgument(c.Args)
+	views, err := c.hostViews(word)
+	if err != nil {
+		return err
+	} else if len(views) > 0 {
+		return c.apply(ctx, views, command, heading)
+	}
+	if inner, _, err := c.Resolve(command); word == "all" && err == nil && inner.Name == "backtrace" && strings.HasPrefix(c.typed, "t") {
+		views, _ = c.hostViews("host") // a dump may have none
+	}
 	filter, command, err := session.CutFilter(c.Args)
 	if err != nil {
 		return err
@@ -145,13 +174,10 @@ func applyToWaves(ctx context.Context, c *Call) error {
 	if err != nil {
 		return err
 	}
-	views := make([]session.View, len(waves))
-	for i, w := range waves {
-		views[i] = c.WithWave(w.Wave)
+	for _, w := range waves {
+		views = append(views, c.WithWave(w.Wave))
 	}
-	return c.apply(ctx, views, command, func(v session.View) string {
-		return fmt.Sprintf("%s %d %s:", capital(v.Terms().Wave), v.Wave.ID, session.Position(v.Wave))
-	})
+	return c.apply(ctx, views, command, heading)
 }
 
 func applyToLanes(ctx context.Context, c *Call) error {
@@ -174,7 +200,7 @@ func (c *Call) apply(ctx context.Context, views []session.View, command string, 
 	for flag, rest := nextWord(command); flag == "-q" || flag == "-s" || flag == "-c"; flag, rest = nextWord(command) {
 		command, quiet, skipFailures = rest, quiet || flag == "-q", skipFailures || flag == "-s"
 	}
-	if _, err := c.parse(command); err != nil {
+	if _, _, err := c.Resolve(command); err != nil {
 		return err
 	}
 	before, runs := c.View, c.Runs
@@ -201,7 +227,12 @@ func (c *Call) apply(ctx context.Context, views []session.View, command string, 
 		if ctx.Err() != nil || errors.Is(err, ErrQuit) {
 			return errors.Join(ctx.Err(), err)
 		}
-		applied := appliedJSON{Wave: v.Wave.ID, Lane: v.Lane, Frame: v.Frame, Result: result}
+		applied := appliedJSON{Lane: v.Lane, Frame: v.Frame, Result: result}
+		if v.Host != nil {
+			applied.Thread = wave.Known(v.Host.ID)
+		} else {
+			applied.Wave = wave.Known(v.Wave.ID)
+		}
 		if err != nil {
 			if !skipFailures {
 				line(NewLine(Notice.Text(err.Error())))

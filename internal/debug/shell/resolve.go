@@ -131,7 +131,7 @@ func (s *Shell) parse(line string) (*Call, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Call{Shell: s, Command: command, Args: args}
+	c := &Call{Shell: s, Command: command, Args: args, typed: line}
 	if rest, ok := strings.CutPrefix(args, "/"); ok && command.takesFormat() {
 		c.Format, c.Args = nextWord(rest)
 	}
@@ -142,7 +142,7 @@ func (s *Shell) parse(line string) (*Call, error) {
 		return nil, session.ErrRunning
 	case command.Needs >= NeedsSnapshot && s.Target == nil:
 		return nil, errors.New(s.Absent)
-	case command.Needs >= NeedsWave && s.Wave == nil:
+	case s.Wave == nil && (command.Needs == NeedsWave || command.Needs == NeedsThread && s.Host == nil):
 		return nil, s.NoWave()
 	}
 	return c, nil

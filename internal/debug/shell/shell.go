@@ -133,7 +133,7 @@ func (s *Shell) run(ctx context.Context, line string, emit func(Line)) (any, err
 		return nil, err
 	}
 	c.Line = emit
-	if here := (listFocus{s.Wave, s.Lane, s.Frame}); here != s.listedIn {
+	if here := (listFocus{s.Wave, s.Host, s.Lane, s.Frame}); here != s.listedIn {
 		s.listing, s.listedIn = listPosition{}, here
 	}
 	if err = c.Command.Run(ctx, c); err == nil {

@@ -11,6 +11,7 @@ import (
 	"gpudbg/internal/debug/session"
 	"gpudbg/internal/dev/shelltest"
 	"gpudbg/internal/diagnose"
+	"gpudbg/wave"
 )
 
 func open(shape shelltest.Shape) *Shell { return Open("test", shape.Table(), diagnose.Options{}) }
@@ -28,7 +29,7 @@ func say(s *Shell, line string) string {
 func TestAbbreviations(t *testing.T) {
 	s := New("test", session.New(nil, nil))
 	for line, want := range map[string]string{
-		"i r": "info registers", "i reg system": "info registers", "inf th": "info waves", "i shared": "info sharedlibrary",
+		"i r": "info registers", "i reg system": "info registers", "inf th": "info threads", "i shared": "info sharedlibrary",
 		"i lo": "info locals", "i s": "backtrace", "i sy": "info symbol", "i d": `"info d" is ambiguous`, "set p->x = 1": "set", "set i--": "set", "set var args = 1": "set",
 		"set args 1": "needs a live process", "i br": "needs a live process", "set scheduler-locking on": "is absent", "!ls": "shell", "| bt | wc": "pipe", "bt": "backtrace", "where 3": "backtrace", "f 1": "frame", "l": "list",
 		"p/x$v0": "print", "p /x 1": "print", "x/4xw 0": "x", "disas": "disassemble", "t 3": "wave", "thr a all bt": "wave apply",
@@ -230,4 +231,38 @@ func FuzzCommand(f *testing.F) {
 			})
 		}
 	})
+}
+
+func TestHostThreads(t *testing.T) {
+	host := &wave.HostThreads{
+		Threads: []wave.HostThread{{ID: 4711, Name: "python", HoldsGIL: true}, {ID: 4712, Stack: -1, Truncated: "it ran"}},
+		Stacks:  []wave.HostStack{{{Language: wave.Native, Object: "/lib/libc.so.6", Offset: 16}, {Language: wave.Python, Function: "step", File: "/job/train.py", Line: 9}}},
+	}
+	s := Open("test", shelltest.Shape{Waves: 2, Faulted: 2}.Table(), diagnose.Options{Threads: host})
+	for _, c := range [][2]string{
+		{"info threads", "h1 4711 python (GIL) in step at train.py:9\nh2 4712\n\nId"},
+		{"thread apply all bt 1", "Host thread 4712:\nBacktrace stopped: it ran\nWave 1 "},
+		{"thread h1", "[Host thread 4711 (python)]\n#0 ?? from libc.so.6+0x10"},
+		{"up", "#1 step at train.py:9 (Python)"},
+		{"up", "outermost"},
+		{"list", "/job/train.py was not found"},
+		{"info registers", "a thread of the host is in focus"},
+		{"print $v0", "only the calls are known"},
+		{"wave apply 1 output $s0", "1"},
+		{"thread h2", "Its calls are unknown: it ran"},
+		{"frame", "Its calls are unknown"},
+		{"thread h3", "no thread h3"},
+		{"wave (0,0,0)/1", "[Wave 2 "},
+	} {
+		if got := say(s, c[0]); !strings.Contains(got, c[1]) {
+			t.Errorf("%s:\n%s\nwant:\n%s", c[0], got, c[1])
+		}
+	}
+	alone := Open("test", shelltest.Shape{}.Table(), diagnose.Options{Threads: host})
+	if got := say(alone, "bt"); !strings.Contains(got, "#1 step") {
+		t.Errorf("without a wave: %s", got)
+	}
+	for _, command := range alone.Commands() {
+		say(alone, command.Name) // None is to take a wave for granted.
+	}
 }

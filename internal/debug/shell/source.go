@@ -43,6 +43,7 @@ type listPosition struct {
 // listFocus is the focus that a listing goes on in.
 type listFocus struct {
 	wave        *wave.Wave
+	host        *diagnose.HostThread
 	lane, frame int
 }
 
@@ -75,6 +76,9 @@ func NewListing(v session.View, file string) (*Listing, error) {
 				break
 			}
 		}
+	}
+	if place, err := v.Spotlight(); v.Host != nil && err == nil && place.File == file {
+		listing.Marks[place.Line] |= Current
 	}
 	if verdict := v.Guilt(); verdict != nil && string(verdict.File) == file {
 		listing.Marks[int(verdict.Line)] |= Guilty

@@ -18,20 +18,20 @@ import (
 
 func stackCommands() []*Command {
 	return []*Command{
-		{Name: "backtrace", Aliases: []string{"bt", "where", "info stack", "info s"}, Group: Focusing, Usage: "[full|brief] [N]", Needs: NeedsWave,
+		{Name: "backtrace", Aliases: []string{"bt", "where", "info stack", "info s"}, Group: Focusing, Usage: "[full|brief] [N]", Needs: NeedsThread,
 			Run: backtrace, Complete: func(*Shell) []string { return []string{"full", "brief"} },
 			Summary: "Show the calls that led the lane to where it stopped",
 			Help: `Inlined calls are frames too. "full" adds each frame's variables, and "brief" leaves out addresses and
 arguments. N keeps the innermost N frames, and -N the outermost. A memory fault arrives late, so the
 guilty instruction's calls follow where they differ.`},
-		{Name: "frame", Aliases: []string{"f"}, Group: Focusing, Usage: "[N | function NAME]", Needs: NeedsWave, Run: selectFrame,
+		{Name: "frame", Aliases: []string{"f"}, Group: Focusing, Usage: "[N | function NAME]", Needs: NeedsThread, Run: selectFrame,
 			Summary: "Put a frame in focus, or say which is"},
 		{Name: "frame apply", Group: Focusing, Usage: "all|COUNT|-COUNT|level N-M... [-q] [-s] COMMAND", Needs: NeedsWave, Run: applyToFrames,
 			Summary: "Run a command in all frames, the innermost or outermost few, or some by number",
 			Help:    "-q and -s are as for \"wave apply\".\n\n    frame apply all -s print i"},
-		{Name: "up", Group: Focusing, Usage: "[N]", Needs: NeedsWave, Repeat: RepeatLine, Run: moveFrame(1),
+		{Name: "up", Group: Focusing, Usage: "[N]", Needs: NeedsThread, Repeat: RepeatLine, Run: moveFrame(1),
 			Summary: "Put the caller's frame in focus"},
-		{Name: "down", Group: Focusing, Usage: "[N]", Needs: NeedsWave, Repeat: RepeatLine, Run: moveFrame(-1),
+		{Name: "down", Group: Focusing, Usage: "[N]", Needs: NeedsThread, Repeat: RepeatLine, Run: moveFrame(-1),
 			Summary: "Put the callee's frame in focus"},
 		{Name: "info frame", Aliases: []string{"info f"}, Group: Focusing, Needs: NeedsWave, Run: infoFrame,
 			Summary: "Describe the frame in focus, and how it was found"},
@@ -110,20 +110,25 @@ type backtraceJSON struct {
 }
 
 func backtrace(ctx context.Context, c *Call) error {
-	trace := c.Stack()
-	first, end, style := 0, len(trace.Frames), ""
+	count := c.FrameCount()
+	first, end, style := 0, count, ""
 	for word := range strings.FieldsSeq(c.Args) {
 		switch n, err := strconv.Atoi(word); {
 		case err == nil && n >= 0:
-			end = min(n, len(trace.Frames))
+			end = min(n, count)
 		case err == nil:
-			first = max(len(trace.Frames)+n, 0)
+			first = max(count+n, 0)
 		case word == "full" || word == "-full" || word == "brief":
 			style = strings.TrimPrefix(word, "-")
 		default:
 			return c.UsageError()
 		}
 	}
+	if c.Host != nil {
+		c.hostBacktrace(first, end)
+		return nil
+	}
+	trace := c.Stack()
 	result := backtraceJSON{[]frameJSON{}, diagnose.Text(trace.Truncated)}
 	for n := first; n < end; n++ {
 		if err := ctx.Err(); err != nil {
@@ -138,15 +143,28 @@ func backtrace(ctx context.Context, c *Call) error {
 		}
 		result.Frames = append(result.Frames, described)
 	}
-	switch {
-	case end < len(trace.Frames):
-		c.Print(Faint.Text("(More frames follow.)"))
-	case trace.Truncated != "":
-		c.Print(Notice.Text("Backtrace stopped: " + trace.Truncated))
-	}
+	c.noteMoreFrames(end, trace.Truncated)
 	c.printGuiltyCalls(trace, style == "brief")
 	c.Result = result
 	return nil
+}
+
+func (c *Call) noteMoreFrames(end int, truncated string) {
+	switch {
+	case end < c.FrameCount():
+		c.Print(Faint.Text("(More frames follow.)"))
+	case truncated != "":
+		c.Print(Notice.Text("Backtrace stopped: " + truncated))
+	}
+}
+
+// showFrame makes the frame in focus, of a wave or the host, the command's answer.
+func (c *Call) showFrame() {
+	if c.listing = (listPosition{}); c.Host != nil {
+		c.Result = c.printHostFrame()
+	} else {
+		c.Result = c.printFrame()
+	}
 }
 
 // printGuiltyCalls keeps the reader from taking the line where a late fault arrived for the guilty one.
@@ -172,21 +190,25 @@ func (c *Call) printGuiltyCalls(trace unwind.Trace, brief bool) {
 
 func selectFrame(_ context.Context, c *Call) error {
 	if name, ok := strings.CutPrefix(c.Args, "function "); ok {
-		number := slices.IndexFunc(c.Stack().Frames, func(f unwind.Frame) bool { return symbols.IsFunction(f.Function, strings.TrimSpace(name)) })
+		var number int
+		if name = strings.TrimSpace(name); c.Host != nil {
+			number = slices.IndexFunc(c.Host.Stack, func(f diagnose.HostFrame) bool { return symbols.IsFunction(string(f.Function), name) })
+		} else {
+			number = slices.IndexFunc(c.Stack().Frames, func(f unwind.Frame) bool { return symbols.IsFunction(f.Function, name) })
+		}
 		if number < 0 {
 			return fmt.Errorf("no frame is of a function %q", name)
 		}
 		c.Frame = number
 	} else if c.Args != "" {
-		count := len(c.Stack().Frames)
+		count := c.FrameCount()
 		number, err := strconv.Atoi(strings.TrimSpace(strings.TrimPrefix(c.Args, "level")))
 		if err != nil || number < 0 || number >= count {
 			return fmt.Errorf("there is no frame %s: the outermost is %d", c.Args, count-1)
 		}
 		c.Frame = number
 	}
-	c.listing = listPosition{}
-	c.Result = c.printFrame()
+	c.showFrame()
 	return nil
 }
 
@@ -200,15 +222,15 @@ func moveFrame(direction int) func(context.Context, *Call) error {
 			}
 		}
 		move := direction * int(steps)
-		number := max(0, min(c.Frame+move, len(c.Stack().Frames)-1))
+		number := max(0, min(c.Frame+move, c.FrameCount()-1))
 		switch {
 		case number == c.Frame && move > 0:
 			return errors.New("this is the outermost frame: you cannot go up")
 		case number == c.Frame && move < 0:
 			return errors.New("this is the innermost frame: you cannot go down")
 		}
-		c.Frame, c.listing = number, listPosition{}
-		c.Result = c.printFrame()
+		c.Frame = number
+		c.showFrame()
 		return nil
 	}
 }

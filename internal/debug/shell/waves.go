@@ -15,7 +15,7 @@ import (
 
 func waveCommands() []*Command {
 	return []*Command{
-		{Name: "info waves", Aliases: []string{"info threads", "info warps"}, Group: Overview, Usage: "[FILTER]... [by KEY...]",
+		{Name: "info waves", Aliases: []string{"info warps"}, Group: Overview, Usage: "[FILTER]... [by KEY...]",
 			Needs: NeedsSnapshot, Run: infoWaves,
 			Complete: func(s *Shell) []string { return append(completeFilter(s), "by") },
 			Summary:  "List the waves, or count them by kernel, line or reason",

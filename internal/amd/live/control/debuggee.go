@@ -18,6 +18,7 @@ import (
 	"gpudbg/internal/debug/process"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/host/stacks"
 	"gpudbg/internal/host/tracer"
 	"gpudbg/internal/watch/source"
 	"gpudbg/wave"
@@ -113,6 +114,14 @@ func (d *Debugger) Image() (*coredump.Image, symbols.Options, error) {
 		image.Origin.PreciseMemory = d.Origin().PreciseMemory
 	}
 	return image, d.symbolOptions(), err
+}
+
+// HostThreads implements [process.Debugger].
+func (d *Debugger) HostThreads() (*wave.HostThreads, error) {
+	if d.debuggee == nil {
+		return nil, process.ErrNotRunning
+	}
+	return stacks.Read(d.pid, d.tracer)
 }
 
 func (d *Debugger) symbolOptions() symbols.Options {
