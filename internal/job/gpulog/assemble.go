@@ -87,6 +87,7 @@ type wrappedLine struct {
 	message     *Message
 	first, text string
 	wraps       int
+	line        int64
 }
 
 // readMessage tries every form, as writers that share a file can share a line too.
@@ -148,7 +149,8 @@ func (s *scanner) readForm(form *messageForm, l line) *Message {
 	}
 	from.wrapped = wrappedLine{}
 	if !whole {
-		from.wrapped = wrappedLine{form: form, message: message, first: l.text, text: l.text}
+		from.wrapped = wrappedLine{form: form, message: message, first: l.text, text: l.text, line: l.Line}
+		s.broken = from
 		s.attend(maxWraps)
 	}
 	s.attend(form.follows)
@@ -293,8 +295,8 @@ func (s *scanner) readContinuation(l line, from *stream) {
 	}
 	w.text += " " + l.text
 	w.wraps++
-	// The lines since the first are its rest, or else another writer's.
-	if w.complete(w.text) || w.complete(w.first+" "+l.text) || w.wraps == maxWraps {
+	// The lines since the first are its rest, or else another writer's. A terminal also breaks within a word.
+	if w.complete(w.text) || w.complete(w.first+" "+l.text) || w.complete(w.first+l.text) || w.wraps == maxWraps {
 		*w = wrappedLine{}
 	}
 }

@@ -21,13 +21,13 @@ const (
 func clockForms() []prefixForm {
 	return []prefixForm{
 		// ISO 8601 and its relatives. SGLang puts the worker's rank inside the brackets.
-		{&pattern{source: `^\[?(\d{4}[-/]\d\d[-/]\d\d)[T _]` + timeOfDay + `(Z| ?[+-]\d\d:?\d\d| UTC)?(?:(?: [A-Z_]*P\d+)*? TP(\d+)[^\]]*|(?: [A-Z_]*P\d+)+)?\]?:?` + syslogTag},
+		{&pattern{source: `^\[?(\d{4}[-/]\d\d[-/]\d\d)[T _]` + timeOfDay + `(Z| ?[+-]\d\d:?\d\d| UTC)?(?:(?: [A-Z_]*P\d+)*? TP(\d+)[^\]]*| [DP]P(\d+)\]|(?: [A-Z_]*P\d+)+)?\]?:?` + syslogTag},
 			func(m []string, o *Origin, options Options) bool {
 				fill(&o.Time, options.resolve("2006-01-02", strings.ReplaceAll(m[1], "/", "-"), m[2], m[3]))
-				if m[4] != "" && !o.LocalRank.Known {
-					o.LocalRank, o.Worker = decimal(m[4]), true
+				if worker := decimal(m[4] + m[5]); worker.Known && !o.LocalRank.Known {
+					o.LocalRank, o.Worker = worker, true
 				}
-				return readSyslogTag(m[5], m[6], o)
+				return readSyslogTag(m[6], m[7], o)
 			}},
 		// dmesg -T, date and syslog. A month in another language gives no time, but the host still counts.
 		{&pattern{source: `^\[?(?:\pL{2,3} )?((?:\pL{3,5}\.?|\d\d?\pL) +\d\d?) ` + timeOfDay + `( UTC)?( \d{4})?\]?` + syslogTag},

@@ -75,17 +75,9 @@ func cudaForms() []*messageForm {
 			func(match []string, m *Message) { m.Kernel = keep(match[1]) }),
 		detail(partStuck, 0, "atchdog got stuck for", `watchdog got stuck for \d+ seconds`,
 			func(_ []string, m *Message) { m.Fault = wave.UnknownFault }),
-		detail(partTimeout, 0, "ught collective operation timeout",
-			`(?:\[PG (?:ID )?(\d+) .*?)?(?:\[Rank (\d+)\] )?Watchdog caught collective operation timeout: WorkNCCL\((?:SeqNum=(\d+), )?OpType=(\w+)(?:, NumelIn=(\d+))?`,
-			func(match []string, m *Message) {
-				m.Fault, m.Sequence, m.Collective = CollectiveTimeout, decimal(match[3]), keep(match[4])
-				m.Elements = decimal(match[5])
-				// This rank counts within one process group; the prefix has the job's.
-				if match[1] == "" || match[1] == "0" {
-					fill(&m.Rank, decimal(match[2]))
-				}
-				m.InGroup = m.InGroup || differ(m.Rank, decimal(match[2]))
-			}),
+		{part: partTimeout, anchors: []string{"ught collective operation timeout"}, read: readTimeout, pattern: &pattern{
+			source: `(?:\[PG (?:ID )?(\d+) .*?)?(?:\[Rank (\d+)\] )?(?:Watchdog c|C)aught collective operation timeout` +
+				`: ?(?:WorkNCCL\((?:SeqNum=(\d+),\s*)?(?:OpType=(\w+)[,)](?: NumelIn=(\d+)[,)])?)?)?`}},
 	}
 	// Prose and source code have these words too, so the line must name a GPU library and say that something failed.
 	const library, failed = `(?:CUDA|[Cc]uda|HIP|hip[A-Z]|ROCm|cu[A-Z]|GPU)`, `(?:(?i:error\b|\bfail|\bexception|\bcould not|what\(\))|was encountered|triggered)`
@@ -94,7 +86,32 @@ func cudaForms() []*messageForm {
 		forms = append(forms, &messageForm{part: partAPIError, anchors: known.anchors, pattern: report,
 			read: func(_ []string, m *Message) bool { m.Fault, m.words = known.fault, known.words; return true }})
 	}
-	return forms
+	return append(forms, &messageForm{part: partAPIError, anchors: errorCodeAnchors, pattern: errorCode, unless: prose, read: readErrorCode})
+}
+
+// Some programs print only an error's number. These are the same in CUDA's runtime and driver, and those that HIP has too.
+var (
+	errorCodes = map[string]wave.Fault{
+		"700": wave.MemoryViolation, "710": wave.Abort, "714": wave.StackOverflow, "715": wave.IllegalInstruction, "716": wave.MisalignedAddress, "719": wave.UnknownFault,
+	}
+	errorCodeAnchors = []string{"CUDA error 700", "CUDA error 710", "CUDA error 719", "CUDA error: 7", "CUDA error (7", "CUDA ERROR (code", "CUDA failure 7", "Cuda failure 7", "error code (7", "hipError_t(70"}
+	errorCode        = &pattern{source: `(?i:cuda.*(?:error|failure)(?: code)?:? \(?(?:code ?= ?)?|hipError_t\()(700|71[04569])(?:\)|$|[,.;] | in | at )`}
+	prose            = &pattern{source: `(?i)\b(?:if|means|usually|may)\b`}
+)
+
+func readErrorCode(match []string, m *Message) bool {
+	m.Fault = errorCodes[match[1]]
+	return true
+}
+
+func readTimeout(match []string, m *Message) bool {
+	m.Fault, m.Sequence, m.Collective, m.Elements = CollectiveTimeout, decimal(match[3]), keep(match[4]), decimal(match[5])
+	// This rank counts within one process group; the prefix has the job's.
+	if match[1] == "" || match[1] == "0" {
+		fill(&m.Rank, decimal(match[2]))
+	}
+	m.InGroup = m.InGroup || differ(m.Rank, decimal(match[2]))
+	return m.Collective != ""
 }
 
 func readAssertion(match []string, m *Message) bool {

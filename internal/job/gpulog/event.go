@@ -108,10 +108,8 @@ var eventForms = sync.OnceValue(func() []eventForm { return slices.Concat(nvidia
 
 // EventAction returns what an event calls for, when only its kind and number are known.
 func EventAction(kind EventKind, xid int) answer.Action {
-	for _, known := range xids {
-		if kind == Xid && slices.Contains(known.numbers, xid) {
-			return known.action
-		}
+	if known := catalogued(xid); kind == Xid && known != nil {
+		return known.action
 	}
 	for _, form := range eventForms() {
 		if form.Kind == kind {
@@ -229,15 +227,16 @@ func (series eventSeries) continuedBy(event *Event) bool {
 // mostDraining bounds the work of each reboot in a log.
 const mostDraining = 1024
 
-// withoutRetoldLosses drops the line that follows Xid 79 and says the same.
+// withoutRetoldLosses drops the lines that follow Xid 79 and say the same, some without the GPU's address.
 func withoutRetoldLosses(events []*Event) []*Event {
 	lost := map[deviceID]bool{}
 	return slices.DeleteFunc(events, func(e *Event) bool {
 		id := deviceID{e.Host, Text(strings.TrimSuffix(string(e.Device), ".0"))}
-		if e.Kind == Xid && e.Meaning == offTheBus {
-			lost[id] = true
+		retold := e.Kind == DeviceLost && lost[id]
+		if e.Meaning == offTheBus && e.Device != "" {
+			lost[id], lost[deviceID{e.Host, ""}] = lost[id] || e.Kind == Xid, true
 		}
-		return e.Kind == DeviceLost && lost[id]
+		return retold
 	})
 }
 

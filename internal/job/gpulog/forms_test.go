@@ -210,7 +210,7 @@ amdgpu 0000:04:00.0:  Process d pid 9 thread d pid 9`, `{"driver":[],"events":[{
 2026-01-01T00:00:09Z NVRM: Xid (PCI:0000:01:00): 79, GPU has fallen off the bus.
 2026-01-20T00:00:00Z NVRM: Xid (PCI:0000:01:00): 79, GPU has fallen off the bus.`, `{"events":[{"count":2},{"count":1,"time":"2026-01-20T00:00:00Z"}]}`},
 	{"an Xid names its cause", "NVRM: Xid (PCI:0000:01:00): 45, pid=7,  name=job, Ch 00000001 caused by previous Xid 94",
-		`{"events":[{"process":"job","meaning":"The driver cleared away a process's work after an earlier Xid 94."}]}`},
+		`{"events":[{"process":"job","meaning":"The driver cleared away a process's work after an earlier Xid 94. An uncorrectable ECC error was contained: it hit one process."}]}`},
 	{"a journal printed newest first", "amdgpu 0000:03:00.0: [gfxhub] page fault (src_id:0 ring:24 vmid:2 pasid:9)\n" + strings.Repeat(`amdgpu 0000:03:00.0:   RW: 0x1
 amdgpu 0000:03:00.0:   MAPPING_ERROR: 0x0
 amdgpu 0000:03:00.0:   PERMISSION_FAULTS: 0x5

@@ -71,6 +71,8 @@ type Message struct {
 	Source   *Source `json:"source"`
 	// Named are the ranks that the message is about, if it is not about its writer.
 	Named []int `json:"named_ranks"`
+	// Calls are the collectives, by rank, that a report found to differ.
+	Calls map[int]string `json:"-"`
 	// Count is how often its writer printed it.
 	Count int `json:"count"`
 

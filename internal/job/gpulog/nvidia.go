@@ -24,21 +24,37 @@ func nvidiaEvents() []eventForm {
 			`(?:^|[^S])Xid \((?:PCI:)?([0-9a-fA-F:.]+)[^)]*\): (\d+),(.*)`, "NVRM: Xid (PCI", "NVRM: Xid (00", "Xid (PCI:0000").refined(readXid),
 		event(SXid, BlameAftermath, "", "An NVSwitch had an error that it calls not fatal.",
 			`SXid \((?:PCI:)?([0-9a-fA-F:.]+)\): (\d+), ((?:Fatal|Non-?fatal|Severity).*)`, " SXid (PCI:00", "SXid (PCI:000").refined(readSXid),
-		event(DeviceLost, BlameHardware, answer.RebootNode, offTheBus, `NVRM: .*fallen off the bus|^fallen off the bus and is not`, "llen off the bus"),
+		event(DeviceLost, BlameHardware, answer.RebootNode, offTheBus,
+			`NVRM: .*(?:fallen off|GPU lost from) the bus|^fallen off the bus and is not`, "llen off the bus", "GPU lost from the bus"),
+		event(SXid, BlameAftermath, "", "An NVSwitch had an error that it calls not fatal.",
+			`detected NVSwitch ((?:non-)?fatal) error (\d+) on .* pci bus id (?:0000)?([0-9a-fA-F]{4}:[0-9a-fA-F:.]+)(?:.* port (\d+))?`, "detected NVSwitch ").refined(readFabricManager),
+		event("no_handle", BlameUnknown, "", "nvidia-smi cannot reach the GPU. The kernel's log says why: most often it has fallen off the bus.",
+			`determine the device handle for (?:GPU ?|gpu )(?:\d+: )?([0-9A-Fa-f]{4,8}:[0-9A-Fa-f:.]+): Unknown Error`, "determine the device handle").
+			refined(func(match []string, _ string, e *Event) { e.Device = keep(strings.ToLower(match[1])) }),
 		event("firmware_timeout", BlameUnknown, answer.ResetGPU, "The GPU's system processor (GSP) stopped answering, and the driver marked the GPU for a reset.",
 			`NVRM: .*GPU marked for reset`, "GPU marked for reset"),
 		event("init_failed", BlameUnknown, "", "The driver could not start the GPU.", `NVRM: .*RmInitAdapter failed`, "RmInitAdapter failed"),
 	}
 }
 
-// xids follows the immediate action of NVIDIA's Xid catalogue. For 13, 31 and 43 it has
-// the application examined, and a restart would meet the same bug.
-var xids = []struct {
+// xidEntry is what some Xids have in common.
+type xidEntry struct {
 	numbers []int
 	blame   Blame
 	action  answer.Action
 	meaning string
-}{
+}
+
+func catalogued(xid int) *xidEntry {
+	if at := slices.IndexFunc(xids, func(known xidEntry) bool { return slices.Contains(known.numbers, xid) }); at >= 0 {
+		return &xids[at]
+	}
+	return nil
+}
+
+// xids follows the immediate action of NVIDIA's Xid catalogue. For 13, 31 and 43 it has
+// the application examined, and a restart would meet the same bug.
+var xids = []xidEntry{
 	{[]int{8}, BlameUnknown, answer.RestartJob, "The GPU stopped making progress."},
 	{[]int{11, 25, 69, 80}, BlameUnknown, answer.RestartJob, "The GPU was sent commands or data that are not valid."},
 	{[]int{13}, BlameProgram, answer.FixProgram, "A kernel raised an exception."},
@@ -87,16 +103,17 @@ var (
 func readXid(match []string, _ string, e *Event) {
 	text := match[3]
 	e.Device, e.Xid, e.Unit = keep(strings.ToLower(match[1])), decimal(match[2]), keep(strings.ToLower(linkField.group(text)))
-	for _, known := range xids {
-		if slices.Contains(known.numbers, e.Xid.Value) {
-			e.Blame, e.Action, e.Meaning = known.blame, known.action, known.meaning
-		}
+	if known := catalogued(e.Xid.Value); known != nil {
+		e.Blame, e.Action, e.Meaning = known.blame, known.action, known.meaning
 	}
 	if strings.Contains(text, " Nonfatal ") {
 		e.Blame, e.Action, e.Meaning = BlameAftermath, "", "An NVLink had an error that the driver calls not fatal."
 	}
 	if cause := xidCause.group(text); cause != "" {
 		e.Meaning, e.hasCause = "The driver cleared away a process's work after an earlier Xid "+cause+".", true
+		if known := catalogued(decimal(cause).Value); known != nil {
+			e.Meaning += " " + known.meaning
+		}
 	}
 	// Older drivers print no more of an MMU fault than its number.
 	if e.Xid.Value == mmuFaultXid {
@@ -137,4 +154,9 @@ func readSXid(match []string, _ string, e *Event) {
 	if strings.HasPrefix(match[3], "Fatal") || strings.HasPrefix(match[3], "Severity 1") {
 		e.Blame, e.Action, e.Meaning = BlameHardware, answer.RebootNode, "An NVSwitch had a fatal hardware error, which takes NVLinks down."
 	}
+}
+
+// readFabricManager reads the same error from the Fabric Manager's log, which calls a link a port.
+func readFabricManager(match []string, text string, e *Event) {
+	readSXid([]string{"", match[3], match[2], strings.Replace(match[1], "fatal", "Fatal", 1) + " link " + match[4]}, text, e)
 }

@@ -18,8 +18,9 @@ type prefixForm struct {
 
 const maxPrefixes = 10
 
-// juliaFrame starts with a number in brackets that is no rank.
-var juliaFrame = &pattern{source: `^\[\d+\] .* at (?:\S+\.jl|unknown|none|\w+\[\d+\]):\d+$`}
+// numbered matches the lines whose own text starts with a number in brackets: Julia's frames, and PyTorch's desync report.
+var numbered = &pattern{source: `^\[\d+\] (?:[^\[].* at (?:\S+\.jl|unknown|none|\w+\[\d+\]):\d+$|` +
+	`finished collective #|joined but didn't|Timeout at collective|(?:started|finished) [A-Z_]+$)`}
 
 var prefixForms = sync.OnceValue(func() []prefixForm {
 	rank := func(match []string, o *Origin, _ Options) bool {
@@ -37,6 +38,7 @@ var prefixForms = sync.OnceValue(func() []prefixForm {
 		// PyTorch; srun --label, Flux and jsrun; Open MPI's --tag-output; Hydra's -prepend-rank.
 		{&pattern{source: `^\[rank(\d{1,7})\]:?`}, rank},
 		{&pattern{source: `^\[(?i:rank)[ =:]?(\d{1,7})(?:/\d+)?\]:?`}, innerRank},
+		{&pattern{source: `^(?i:rank) ?(\d{1,7}):\s`}, innerRank},
 		{&pattern{source: `^(\d{1,7}):(?:\s|$)`}, bareNumber},
 		{&pattern{source: `^\[[\w@.-]+,(\d{1,7})\](?:\[[^\]]*\])?<std(?:err|out)>:`}, launcherRank},
 		{&pattern{source: `^\[(\d{1,7})\]:?(?:\s|$)`}, bareNumber},
@@ -73,7 +75,7 @@ var prefixForms = sync.OnceValue(func() []prefixForm {
 func stripPrefixes(text string, origin *Origin, options Options) string {
 	text = strings.TrimSpace(text)
 	for range maxPrefixes {
-		if strings.HasPrefix(text, "[") && juliaFrame.find(text) != nil {
+		if strings.HasPrefix(text, "[") && numbered.find(text) != nil {
 			break
 		}
 		stripped := slices.ContainsFunc(prefixForms(), func(form prefixForm) bool {
@@ -94,10 +96,10 @@ func stripPrefixes(text string, origin *Origin, options Options) string {
 // stripAllPrefixes also reads those that follow a progress bar, which leaves its line unended.
 func stripAllPrefixes(text string, origin *Origin, options Options) string {
 	text = stripPrefixes(text, origin, options)
-	if strings.Contains(text, "[rank") {
+	if containsAny(text, latePrefixMarks) {
 		before := text[:max(anchors().find([]byte(text)), 0)]
-		if at := strings.LastIndex(before, "[rank"); at >= 0 && torchRank.find(before[at:]) != nil {
-			text = stripPrefixes(text[at:], origin, options)
+		if skipped := latePrefix.group(before); skipped != "" {
+			text = stripPrefixes(text[len(skipped):], origin, options)
 		}
 	}
 	// The engine's own number is not that of the worker whose error it quotes.
@@ -113,7 +115,9 @@ func stripAllPrefixes(text string, origin *Origin, options Options) string {
 }
 
 var (
-	torchRank = &pattern{source: `^\[rank\d{1,7}\]:`}
+	// latePrefix finds the last prefix of PyTorch, SGLang or vLLM that names a rank.
+	latePrefix      = &pattern{source: `^(.*)(?:\[rank\d{1,7}\]:|\[\d{4}-[\d :.-]+ [A-Z_]*P\d|\(\w*Worker[\w =]* pid=\d+\))`}
+	latePrefixMarks = []string{"[rank", " TP", " DP", " pid="}
 	// watchdogMark has the process group, of which 0 is the whole job, and the rank in it. Old releases name no group.
 	watchdogMark = &pattern{source: `\[(?:PG (?:ID )?(\d+) [^\]]*?)?Rank (\d{1,7})\]`}
 	ncclPrefix   = &pattern{source: `([\w.-]+):(\d+):\d+ \[\d+\] (?:\S+ ){0,2}NCCL WARN`}
@@ -162,7 +166,7 @@ func label(match []string, o *Origin, _ Options) bool {
 }
 
 // workerRank takes the last number of a name such as Worker_DP1_TP3, as the workers of an engine share the first.
-var workerRank = &pattern{source: `.*(?:rank=|_TP|_DP|_PP)(\d{1,5})`}
+var workerRank = &pattern{source: `.*(?:rank=|[_ ][TDP]P)(\d{1,5})`}
 
 func workerPrefix(match []string, o *Origin, _ Options) bool {
 	// An engine passes on its workers' lines, and its own number is not theirs.

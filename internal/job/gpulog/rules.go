@@ -217,6 +217,11 @@ func (s *scanner) finishRules(messages []*Message) []*Message {
 		if m.Fault == producer.Exited {
 			m.readStatus()
 		}
+		if m.Fact("snapshot_of") != "" {
+			m.readSnapshot()
+		} else if m.Fault == producer.Mismatch {
+			m.readFingerprints()
+		}
 		if m.rule.Kind == producer.ByWords && !isSpecific(m.Fault) {
 			m.Fault = faultOfWords(m.Fact("exception"))
 		}

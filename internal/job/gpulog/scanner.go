@@ -54,6 +54,8 @@ type scanner struct {
 	openFaults     map[deviceID]*PageFault
 	lastDriverLine driverLine
 	events         map[eventID]eventSeries
+	// broken wrote the last line that ended too early. If a terminal broke it, the rest has no prefix.
+	broken *stream
 	// timeout is a ring's, whose process the next line may name.
 	timeout   *Event
 	waves     map[waveID]*WaveGroup
@@ -158,6 +160,8 @@ func (s *scanner) read(l line) {
 	switch {
 	case ended != nil:
 		s.raised(ended, l, message)
+	case message == nil && s.broken != nil && l.Line == s.broken.wrapped.line+1 && l.streamID() == streamID{}:
+		s.readContinuation(l, s.broken)
 	case message == nil && from != nil:
 		s.readContinuation(l, from)
 	case message != nil && message.IsExit():

@@ -19,6 +19,8 @@ func openACC() Producer {
 			Pattern: `(?:CRAY_ACC_ERROR|libgomp|omptarget).*present(?:.* for '(?P<array>[^']*)')?(?:.* from ` + fileLine + `)?`},
 		{Anchors: []string{" bytes of device memory"}, Kind: OutOfMemory, Action: answer.FixProgram, Meaning: outOfMemoryMeaning, Then: where, Skip: `call to cuMemAlloc`, Reach: 6,
 			Pattern: `Out of memory allocating (?P<asked_for>\d+ bytes) of device memory`, Title: "Out of memory, asking for {asked_for}"},
+		{Anchors: []string{"Rebuild this file with -"}, Kind: InvalidISA, Action: answer.FixProgram, Meaning: otherCodeMeaning, Title: noCodeTitle, Then: where, Reach: 3,
+			Pattern: `Rebuild this file with -(?:gpu=|ta=tesla:)(?P<architecture>cc\d+) to use`},
 		{Anchors: []string{" returned error ", "CRAY_ACC_ERROR - "}, Kind: ByWords, Then: where, Reach: 3,
 			// The second of two libraries that end finds the context gone, and all is well.
 			Unless: `CONTEXT_IS_DESTROYED|_DEINITIALIZED`,

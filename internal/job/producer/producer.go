@@ -20,7 +20,7 @@ type Producer struct {
 func All() []Producer {
 	return []Producer{
 		pytorch(), gloo(), nccl(), deepEP(), vllm(), sglang(), xla(), julia(), openACC(), sanitizer(), debuggers(),
-		runtimes(), amrex(), torchrun(), slurm(), mpi(), linux(),
+		fabrics(), kokkos(), triton(), runtimes(), amrex(), ray(), deepSpeed(), torchrun(), slurm(), mpi(), linux(),
 	}
 }
 
@@ -111,6 +111,16 @@ const (
 )
 
 const outOfMemoryMeaning = "The GPU's memory was full. Use a smaller batch or model, or see what else runs on that GPU."
+
+// MismatchMeaning explains collectives that differ.
+const MismatchMeaning = "Every rank must call the same collectives in the same order, with the same shapes and types."
+
+const (
+	noCodeTitle      = "No kernel image for this GPU[ ({architecture})]"
+	otherCodeMeaning = "The program or one of its libraries was not built for this GPU's architecture. Build or install it for that."
+)
+
+const fabricMeaning = "The connection between two hosts failed, not a kernel. Check both ends' links and the switch. A peer that died looks the same."
 
 const lostPeerMeaning = "The other end went away. Most often its process had died, so look for an earlier error there."
 

@@ -11,25 +11,24 @@ func pytorch() Producer {
 		counters = `(?i:last enqueued (?:NCCL )?work): (?P<enqueued>\d+), last completed(?: NCCL)?(?: work)?: (?P<completed>-?\d+)`
 		call     = `CollectiveFingerPrint\((?:SequenceNumber=(?P<SIDEnumber>\d+),? ?)?OpType=(?P<SIDEcall>\w+)` +
 			`(?:, TensorShape=(?P<SIDEshape>\[[^\]]*\]))?(?:, TensorDtypes=(?P<SIDEtype>\w+))?`
-		mismatchMeaning = "Every rank must call the same collectives in the same order, with the same shapes and types."
-		lateMeaning     = "The others waited in a collective that these ranks did not reach."
-		rankList        = `(?P<ranks>\d[\d, ]*)`
+		lateMeaning = "The others waited in a collective that these ranks did not reach."
+		rankList    = `(?P<ranks>\d[\d, ]*)`
 	)
 	return Producer{"PyTorch", []Rule{
-		{Anchors: []string{"mismatch between collectives"}, Kind: Mismatch, Action: answer.FixProgram, Meaning: mismatchMeaning,
+		{Anchors: []string{"mismatch between collectives"}, Kind: Mismatch, Action: answer.FixProgram, Meaning: MismatchMeaning,
 			Pattern: `Rank (?P<rank>(?P<caller>\d+)) is running (?:inconsistent )?collective: (?:` + sided(call, "") + `)?` +
 				`(?:.*?but Rank (?P<other_rank>\d+) is running collective: ` + sided(call, "other_") + `)?(?:.*following aspects:\s*(?P<difference>.*))?`,
 			Then: []string{`but Rank (?P<other_rank>\d+) is running collective: ` + sided(call, "other_")}, Reach: 2,
 			Title: "Collective mismatch: rank {caller} called[ {call}][ number {number}][ on {shape}][ of {type}]" +
 				"[, but rank {other_rank} called {other_call}][ number {other_number}][ on {other_shape}][ of {other_type}]"},
-		{Anchors: []string{"mismatch between collectives"}, Kind: Mismatch, Action: answer.FixProgram, Meaning: mismatchMeaning,
+		{Anchors: []string{"mismatch between collectives"}, Kind: Mismatch, Action: answer.FixProgram, Meaning: MismatchMeaning,
 			Pattern: `Detected mismatch between collectives on ranks`, Title: "Collective mismatch between ranks"},
 		{Anchors: []string{"expects same model across all ranks", " of the same param in process"}, Kind: Mismatch, Action: answer.FixProgram,
 			Pattern: `DDP expects same model across all ranks, but (?P<difference>Rank \d.*)|(?P<difference>params\[\d+\] in this process .* in process \d+)`,
 			Title:   "Mismatch: the ranks' models differ", Meaning: "DistributedDataParallel needs the same parameters on every rank."},
 
-		{Anchors: []string{"last enqueued NCCL work", "PG status: last enqueued"}, Kind: Progress,
-			Pattern: group + `(?:at work(?: sequence id)?|Timeout at NCCL work): (?P<sequence>\d+).*?` + counters,
+		{Anchors: []string{"watchdog at work", "Timeout at NCCL work", "last enqueued NCCL work", "PG status: last enqueued"}, Kind: Progress,
+			Pattern: group + `(?:at work(?: sequence id)?|Timeout at NCCL work): (?P<sequence>\d+)\W(?:.*?` + counters + `)?`,
 			Title:   "Gave up on collective number {sequence}"},
 		{Anchors: []string{"eceived a dump signal", "timeout signal from this local rank", "a global timeout from another rank", "a global dump signal from"},
 			Kind: Progress, Title: "Told to dump by {timeout_on}",
@@ -46,6 +45,9 @@ func pytorch() Producer {
 			Pattern: `\[` + rankList + `\] finished collective #\d+, but didn't join collective #(?P<sequence>\d+)`,
 			Then:    []string{`(?P<state>\[[\d, ]+\] (?:started|finished) \w+)$`}, Reach: 4,
 			Title: "Timed out in collective number {sequence}, which {ranks} did not join"},
+		{Anchors: []string{"but didn't finish collective"}, Kind: Stall, Reach: 4, Title: "Stuck in collective number {sequence}",
+			Pattern: `\[(?P<joined>\d[\d, ]*)\] joined but didn't finish collective #(?P<sequence>\d+)`,
+			Then:    []string{`^#(?P<snapshot_of>\d+) (?:started|finished) ranks`, `^\[(?P<started_by>[\d, ]+)\] started (?P<started>\w+)$`}},
 		{Anchors: []string{"are the lagging ranks that caused"}, Kind: LateRank, Action: answer.FixProgram, Meaning: lateMeaning,
 			Pattern: `ranks \[` + rankList + `\] are the lagging ranks`, Title: "Timed out waiting for {ranks}, which joined no collective"},
 		{Anchors: []string{"failed to pass monitoredBarrier"}, Kind: LateRank, Action: answer.FixProgram, Meaning: lateMeaning,

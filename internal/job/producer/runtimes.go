@@ -8,19 +8,18 @@ import (
 // runtimes has the errors of CUDA and HIP that come before any kernel runs, in the words of whichever program passes them on.
 func runtimes() Producer {
 	const (
-		failed    = `(?i:error\b|\bfail|exception|what\(\))`
-		library   = `(?:CUDA|[Cc]uda|HIP|hip|ROCm|CUBLAS|cu[A-Z]|GPU)`
-		otherCode = "The program or one of its libraries was not built for this GPU's architecture. Build or install it for that."
-		noCode    = "No kernel image for this GPU[ ({architecture})]"
+		failed      = `(?i:error\b|\bfail|exception|what\(\))`
+		callMeaning = "A call into the GPU's libraries failed. The error does not say whether the program or the machine is at fault."
+		library     = `(?:CUDA|[Cc]uda|HIP|hip|ROCm|CUBLAS|cu[A-Z]|GPU)`
 	)
 	return Producer{"CUDA or HIP", []Rule{
 		{Anchors: []string{"no kernel image is available", "NO_BINARY_FOR_GPU", "ErrorNoBinaryForGpu", "NoKernelImageForDevice", "invalid device function",
 			"ErrorInvalidDeviceFunction", "compiled with an unsupported toolchain", "shared object initialization failed"},
-			Kind: InvalidISA, Action: answer.FixProgram, Meaning: otherCode, Title: noCode,
+			Kind: InvalidISA, Action: answer.FixProgram, Meaning: otherCodeMeaning, Title: noCodeTitle,
 			Pattern: `(?:` + failed + `|^no kernel).*?(?P<error>no kernel image is available|invalid device function|unsupported toolchain|shared object initialization failed)|` +
 				`(?P<error>(?:hipErrorNoBinaryForGpu|CUDA_ERROR_NO_BINARY_FOR_GPU|cudaErrorNoKernelImageForDevice|(?:hip|cuda)ErrorInvalidDeviceFunction))(?:[^:,;\w]|:\s*\w|$)|` +
 				`(?P<error>no kernel image is available) for execution on the device`},
-		{Anchors: []string{"has no device code compatible", " for GPU arch : "}, Kind: InvalidISA, Action: answer.FixProgram, Meaning: otherCode, Title: noCode,
+		{Anchors: []string{"has no device code compatible", " for GPU arch : "}, Kind: InvalidISA, Action: answer.FixProgram, Meaning: otherCodeMeaning, Title: noCodeTitle,
 			Pattern: `no device code compatible with (?P<architecture>\w+ arch \d+)|rocBLAS error: Cannot read .* for GPU arch : (?P<architecture>gfx\w+)`},
 		{Anchors: []string{", compute capability "}, Kind: InvalidISA, Use: Hint, Pattern: `Device \d+: (?P<device>[^,]+), compute capability (?P<architecture>\d+\.\d+)`},
 
@@ -36,7 +35,9 @@ func runtimes() Producer {
 				`|(?:CUDA_ERROR_OUT_OF_MEMORY|hipErrorOutOfMemory)`},
 		{Anchors: []string{"Error: CUDA error: ", "Error: HIP error: ", "():  CUDA error: ", "CUDA error: invalid", "CUDA error: unknown", "exception: CUDA error: ", "Error: cuDNN error: "},
 			Kind: wave.UnknownFault, Use: Echo, Pattern: `(?P<library>CUDA|HIP|cuDNN) error: (?P<error>[A-Z_]{8,}|[\w/ -]*\w)`, Title: "{library} error: {error}",
-			Meaning: "A call into the GPU's libraries failed. The error does not say whether the program or the machine is at fault."},
+			Meaning: callMeaning},
+		{Anchors: []string{"NCCL WARN Cuda failure", "NCCL WARN HIP failure"}, Kind: wave.UnknownFault, Use: Echo, Unless: `shutting down`, Meaning: callMeaning,
+			Pattern: `WARN (?:Cuda|HIP) failure (?:\d+ )?'(?P<error>[^']+)`, Title: "A CUDA call of NCCL's failed: {error}"},
 		{Anchors: []string{"Unable to determine the device handle", "GPU is lost. "}, Kind: wave.HardwareError, Action: answer.RebootNode,
 			Pattern: `(?:for (?:GPU ?|gpu )(?:\d+: )?(?P<pci>[0-9A-Fa-f:.]{7,}): )?GPU is lost\. +Reboot the system`,
 			Title:   "GPU[ {pci}] is lost", Meaning: "The GPU no longer answers on the PCIe bus."},

@@ -1,6 +1,9 @@
 package producer
 
-import "gpudbg/internal/job/answer"
+import (
+	"gpudbg/internal/job/answer"
+	"gpudbg/wave"
+)
 
 // sanitizer has the reports of compute-sanitizer and cuda-memcheck, other than the invalid accesses that gpulog reads.
 func sanitizer() Producer {
@@ -27,6 +30,9 @@ func sanitizer() Producer {
 		{Anchors: []string{"==== Barrier error detected"}, Kind: Misuse, Action: answer.FixProgram, Then: details, Reach: 2,
 			Pattern: `Barrier error detected\. (?P<error>.*?)\.?$`,
 			Title:   "Barrier error[ in {kernel}][ at {place}]: {error}", Meaning: "Not all threads that a barrier names came to it."},
+		{Anchors: []string{"==== Fatal UVM GPU fault"}, Kind: wave.MemoryViolation, Pattern: `Fatal UVM GPU fault (?:of type )?(?P<error>.*)`, Reach: 2,
+			Then:  []string{`==== +during (?P<access>\w+) access to address (?P<address>0x[0-9a-f]+)`},
+			Title: "Memory violation[: {access} of {address}]"},
 		{Anchors: []string{"==== Warp illegal ", "==== Illegal instruction", "==== Illegal Instruction", "==== Misaligned shared", "==== Misaligned Shared",
 			"==== Out-of-range shared", "==== Out-of-range Shared", "==== Stack overflow", "==== Hardware Stack", "==== Invalid Address Space", "==== Invalid PC"},
 			Kind: ByWords, Then: details, Reach: 2, Pattern: `==== (?P<error>[A-Z][\w -]+)$`, Title: "{error}[ in {kernel}][ at {place}]"},

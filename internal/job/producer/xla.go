@@ -11,7 +11,7 @@ func xla() Producer {
 	)
 	return Producer{"XLA", []Rule{
 		{Anchors: []string{"his thread has been waiting for"}, Kind: Stall, Meaning: meaning, Title: "XLA is stuck waiting in a rendezvous[: {step}]",
-			Pattern: `his thread has been waiting for (?:` + name + ` for |.*?)(?P<seconds>\d+)(?: seconds|s) and may be stuck(?:\. Expected (?P<expected>\d+) threads)?`},
+			Pattern: `his thread has been waiting for (?:` + name + ` for |.*?)(?:(?P<seconds>\d+)(?: seconds|s)|\d[\w.]*[hms])(?: for)? and may be stuck(?:\. Expected (?P<expected>\d+) threads)?`},
 		{Anchors: []string{"Termination timeout "}, Kind: Stall, Meaning: meaning, Title: "XLA timed out in a rendezvous[: {step}]",
 			Pattern: `Termination timeout (?:for ` + name + ` |.*?)of (?P<seconds>\d+) seconds exceeded(?:.*Expected (?P<expected>\d+) threads(?:.*only (?P<arrived>\d+))?)?`},
 		{Anchors: []string{"Thread is unstuck", "was a false-positive"}, Kind: Stall, Use: AllClear, Pattern: `Thread is unstuck|above was a false-positive`},

@@ -92,6 +92,10 @@ type Clues struct {
 	Elements int    `json:"elements,omitempty"`
 	// Counters are the numbers of the last collectives that the rank had queued and finished, if it said.
 	Counters []int `json:"counters,omitempty"`
+	// TimedOut is the rank on whose timeout this one was told to dump its flight record.
+	TimedOut *int `json:"timed_out,omitempty"`
+	// Calls are the collectives, by rank, that a report found to differ.
+	Calls map[int]string `json:"calls,omitempty"`
 	// First marks the exit that the launcher saw first.
 	First bool `json:"first,omitempty"`
 	// RaisedAt is the user's line in Python's traceback.

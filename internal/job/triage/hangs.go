@@ -9,11 +9,14 @@ import (
 	"gpudbg/internal/job/answer"
 	"gpudbg/internal/job/gpulog"
 	"gpudbg/internal/job/producer"
+	"gpudbg/wave"
 )
 
 // The causes that show only in how the ranks wait.
 
 const lateAdvice = "See what the late rank does instead: gpudbg snapshot --job, while the job hangs, gives its Python line."
+
+const moreEvidence = "Add the other ranks' output and flight records, or run gpudbg snapshot --job while it hangs."
 
 // mismatch takes PyTorch's own word for it, or else compares the calls that timed out.
 func (q *inquiry) mismatch() *ruling {
@@ -22,7 +25,14 @@ func (q *inquiry) mismatch() *ruling {
 	case len(reports) > 0 && q.flight != nil && q.flight.Confidence == answer.Certain:
 		return &ruling{Answer: *q.flight, causes: reports}
 	case len(reports) > 0:
-		return &ruling{causes: reports, Answer: answer.Answer{Summary: reports[0].Summary, Confidence: answer.Certain, Action: answer.FixProgram}}
+		found := &ruling{causes: reports, Answer: answer.Answer{Summary: reports[0].Summary, Confidence: answer.Certain, Action: answer.FixProgram}}
+		// Ranks that were ended before they could report may be on the smaller side.
+		if found.Culprits = smallerSide(reports); found.Culprits != nil && !q.inGroups(reports[0]) {
+			found.Confidence = answer.Likely
+		} else {
+			found.Culprits = nil
+		}
+		return found
 	case q.flight != nil && q.flight.Culprits != nil:
 		return nil
 	}
@@ -56,6 +66,33 @@ func (q *inquiry) mismatch() *ruling {
 		found.Culprits = ranksOf(odd)
 	}
 	return found
+}
+
+// smallerSide returns the ranks whose call differs from that of all others, if those are more.
+func smallerSide(reports []*Failure) []int {
+	calls, sides := map[int]string{}, map[string][]int{}
+	for _, f := range reports {
+		for rank, call := range f.Clues.Calls {
+			if conflict(calls[rank], call) {
+				return nil
+			}
+			calls[rank] = call
+		}
+	}
+	for rank, call := range calls {
+		sides[call] = append(sides[call], rank)
+	}
+	for _, ranks := range sides {
+		if len(sides) == 2 && 2*len(ranks) < len(calls) {
+			return answer.Set(ranks)
+		}
+	}
+	return nil
+}
+
+// inGroups reports whether the ranks that a report names may count within a group, as do those of a timeout in its log.
+func (q *inquiry) inGroups(report *Failure) bool {
+	return slices.ContainsFunc(q.waiting, func(f *Failure) bool { return f.Inputs[0] == report.Inputs[0] && f.Clues.Scope == InGroup })
 }
 
 // isTransfer reports whether the operation is numbered apart from collectives, and by each rank for itself.
@@ -120,14 +157,22 @@ func (q *inquiry) recorded() *ruling {
 func (q *inquiry) late() *ruling {
 	if reports := only(ofKind(q.waiting, producer.LateRank), func(f *Failure) bool { return f.Named != nil }); len(reports) > 0 {
 		found := &ruling{causes: reports, Answer: answer.Answer{Summary: reports[0].Summary, Confidence: answer.Likely, Action: reports[0].Action, Culprits: reports[0].Named}}
-		if found.Action != "" {
+		if found.Action != "" || reports[0].Step.Known {
 			found.Advice = lateAdvice
+		}
+		if q.inGroups(reports[0]) {
+			found.Culprits, found.Evidence = nil, []string{"Those numbers may count within a process group."}
 		}
 		return found
 	}
 	timeouts := only(q.waiting, func(f *Failure) bool {
 		return f.Fault == gpulog.CollectiveTimeout && f.Step.Known && !isTransfer(f.Clues.Op)
 	})
+	// A rank that was only told to dump waited too, if it had a collective under way.
+	if at := slices.IndexFunc(q.Notes, (*Failure).busy); at >= 0 && len(timeouts) == 0 {
+		clues := q.Notes[at].Clues
+		timeouts = []*Failure{{Step: wave.Known(max(clues.Counters[1], 0) + 1), Clues: clues}}
+	}
 	// Those of one group and number say the same, and a job has few such.
 	timeouts = slices.CompactFunc(slices.SortedStableFunc(slices.Values(timeouts), func(a, b *Failure) int {
 		return cmp.Or(cmp.Compare(a.Step.Value, b.Step.Value), cmp.Compare(b.Clues.Group, a.Clues.Group), cmp.Compare(b.Clues.Op, a.Clues.Op))
@@ -137,7 +182,7 @@ func (q *inquiry) late() *ruling {
 			if len(f.Clues.Counters) != 2 || !f.Rank.Known || q.waited[f.Rank.Value] {
 				return false
 			}
-			enqueued, idle := f.Clues.Counters[0], f.Clues.Counters[0] <= max(f.Clues.Counters[1], 0)
+			enqueued, idle := f.Clues.Counters[0], !f.busy()
 			// Without the group's name, only a counter that is just short shows it to be the same.
 			return idle && (wait.Clues.Group == f.Clues.Group && enqueued < wait.Step.Value || wait.Clues.Group == "" && enqueued == wait.Step.Value-1)
 		})
@@ -150,6 +195,26 @@ func (q *inquiry) late() *ruling {
 		return found
 	}
 	return nil
+}
+
+// busy reports whether a rank's counters show a collective that it has queued and not finished.
+func (f *Failure) busy() bool {
+	c := f.Clues.Counters
+	return len(c) == 2 && c[0] > max(c[1], 0)
+}
+
+// signalled is for the output of ranks that only heard of another's timeout.
+func (q *inquiry) signalled() *ruling {
+	told := ofKind(q.Notes, producer.Progress)
+	if len(told) == 0 {
+		return nil
+	}
+	who := "another rank"
+	if len(q.waited) > 0 {
+		who = answer.Ranks(sortedKeys(q.waited))
+	}
+	return &ruling{causes: told, Answer: answer.Answer{Confidence: answer.Guess, Advice: moreEvidence,
+		Summary: fmt.Sprintf("%s timed out in a collective, and told %s to dump", who, cmp.Or(nameAll(told), "the others"))}}
 }
 
 // silent suspects the few ranks that did not time out with the rest.
@@ -166,7 +231,7 @@ func (q *inquiry) silent() *ruling {
 	// One with a collective under way waited too, only not for long enough to time out.
 	busy := map[int]bool{}
 	for _, f := range q.Notes {
-		if c := f.Clues.Counters; len(c) == 2 && c[0] > max(c[1], 0) && f.Rank.Known {
+		if f.busy() && f.Rank.Known {
 			busy[f.Rank.Value] = true
 		}
 	}
@@ -194,7 +259,7 @@ func (q *inquiry) waits() *ruling {
 	first := leading[0]
 	found := &ruling{causes: only(leading, func(f *Failure) bool { return f.Summary == first.Summary && f.Step == first.Step })}
 	found.Summary, found.Confidence = subject(found.causes, first.Summary+first.stepText()), answer.Guess
-	found.Advice = "Add the other ranks' output and flight records, or run gpudbg snapshot --job while it hangs."
+	found.Advice = moreEvidence
 	if first.Evidence == FromDump {
 		found.Advice = "gpucore explain on a dump says what its kernel waits for."
 	}

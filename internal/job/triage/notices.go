@@ -15,6 +15,10 @@ func noticeRecords(log *gpulog.Log) (failures, notes []*Failure) {
 		f := newRecord(FromNotice, m.Fault, m.Origin, m.Meaning)
 		f.Summary, f.Action, f.Named, f.Step, f.Kernel = m.Summary, m.Action, m.Named, m.Sequence, Text(gpulog.KernelName(m.Kernel))
 		f.Clues.Group, f.Clues.RaisedAt, f.Clues.First = string(m.Group), m.Fact(gpulog.RaisedAt), m.Fact("order") != ""
+		f.Clues.Calls = m.Calls
+		if rank := m.TimedOut(); rank.Known {
+			f.Clues.TimedOut = &rank.Value
+		}
 		if m.GPUIndex.Known {
 			f.GPU = Text("index-" + m.GPUIndex.String())
 		}

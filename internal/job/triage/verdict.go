@@ -67,6 +67,11 @@ func (r *Report) judge(partial bool) {
 	for _, rank := range ranksOf(q.waiting) {
 		q.waited[rank] = true
 	}
+	for _, f := range r.Notes {
+		if f.Clues.TimedOut != nil {
+			q.waited[*f.Clues.TimedOut] = true
+		}
+	}
 	if partial {
 		r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Kind == SilentRank })
 	} else {
@@ -74,7 +79,7 @@ func (r *Report) judge(partial bool) {
 	}
 	// An error of a rank's own explains waits, and a wait explains nothing but other waits and exits.
 	for _, explain := range []func() *ruling{
-		q.machine, q.fault, q.killed, q.mismatch, q.network, q.hungKernel, q.living, q.recorded, q.late, q.waits, q.unclear, q.exit, q.stopped,
+		q.machine, q.fault, q.killed, q.mismatch, q.network, q.hungKernel, q.living, q.recorded, q.late, q.waits, q.signalled, q.unclear, q.exit, q.stopped,
 	} {
 		if found := explain(); found != nil {
 			q.pronounce(found)

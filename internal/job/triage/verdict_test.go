@@ -28,7 +28,13 @@ func raises(rank int, exception string) string {
 	return fmt.Sprintf("[rank%[1]d]: Traceback (most recent call last):\n[rank%[1]d]:   File \"/src/train.py\", line 30, in step\n[rank%[1]d]: %s\n", rank, exception)
 }
 
+func mismatched(rank int, op string, other int, otherOp string) string {
+	return fmt.Sprintf("[rank%[1]d]: RuntimeError: Detected mismatch between collectives on ranks. Rank %[1]d is running collective: CollectiveFingerPrint(SequenceNumber=4, OpType=%s), "+
+		"but Rank %d is running collective: CollectiveFingerPrint(SequenceNumber=4, OpType=%s).\n", rank, op, other, otherOp)
+}
+
 const (
+	desync       = "\t     [3] finished collective #7, but didn't join collective #8 (count from 1)\n"
 	lostPeer     = "RuntimeError: [/gloo/transport/tcp/pair.cc:1] Connection closed by peer [10.0.0.2]:4100"
 	linkDown     = "n1:70:91 [0] a.cc:1 NCCL WARN NET/IB : Got completion from peer 10.0.0.7<4100> with error 12, opcode 0\n"
 	launchFailed = "RuntimeError: CUDA error: unspecified launch failure"
@@ -61,6 +67,16 @@ func TestVerdicts(t *testing.T) {
 		{"srun's tasks are torchrun's hosts", files{"a": memoryFault(2, 0x7000000) + "failed (exitcode: -6) local_rank: 3 (pid: 9)\nsrun: error: n2: task 1: Exited with exit code 1\n" + rootCause(11, "n2", -6)},
 			[]int{11}, "n2", answer.FixProgram, "Rank 11"},
 		{"a late rank", files{"a": watchdog(0, "BROADCAST", 8, 1) + dumpSignal(1, 7) + dumpSignal(2, 8)}, []int{1}, "", answer.FixProgram, "never entered BROADCAST number 8"},
+		{"a late rank, by dump signals alone", files{"a": dumpSignal(1, 7), "b": dumpSignal(2, 8)}, []int{1}, "", answer.FixProgram, "never entered collective number 8"},
+		{"only a dump signal", files{"a": dumpSignal(2, 8)}, nil, "", "", "Rank 0 timed out in a collective, and told rank 2 to dump"},
+		{"one rank in a desync report", files{"a": watchdog(0, "BROADCAST", 8, 1) + desync}, []int{3}, "", answer.FixProgram, "rank 3 did not join"},
+		{"a desync report of a group", files{"a": strings.Replace(watchdog(4, "BROADCAST", 8, 1), "Rank 4", "Rank 0", 1) + desync}, nil, "", answer.FixProgram, "within a process group"},
+		{"the smaller side of a mismatch", files{"a": mismatched(0, "GATHER", 2, "REDUCE"), "b": mismatched(1, "GATHER", 2, "REDUCE")}, []int{2}, "", answer.FixProgram, "mismatch"},
+		{"a mismatch of two", files{"a": mismatched(0, "GATHER", 2, "REDUCE") + mismatched(2, "REDUCE", 0, "GATHER")}, nil, "", answer.FixProgram, "mismatch"},
+		{"a timeout that a terminal broke", files{"a": strings.Replace(watchdog(2, "BROADCAST", 8, 1), "BROAD", "BROAD\n", 1)}, nil, "", "", "Rank 2: Timed out waiting in BROADCAST number 8"},
+		{"a prefix after a progress bar", files{"a": " 2%|# | 1/50 [2026-01-02 03:04:05 DP3] " + badAddress + "\n"}, []int{3}, "", answer.FixProgram, "rank 3"},
+		{"a GPU lost without an Xid", files{"a": "n1: NVRM: Assertion failed: GPU lost from the bus [NV_ERR_GPU_IS_LOST]\n"}, nil, "n1", answer.RebootNode, "off the bus"},
+		{"the Fabric Manager's log", files{"a": "[ERROR] detected NVSwitch fatal error 20034 on fid 0 on NVSwitch pci bus id 00000000:86:00.0 physical id 3 port 7\n"}, nil, "", answer.RebootNode, "86:00"},
 		{"counters of another group", files{"a": watchdog(0, "BROADCAST", 800, 1) + dumpSignal(1, 7) + dumpSignal(2, 7)}, nil, "", "", "Timed out"},
 		{"calls that differ under one number", files{"a": watchdog(0, "ALLREDUCE", 8, 64) + watchdog(1, "ALLREDUCE", 8, 1) + watchdog(2, "ALLREDUCE", 8, 64)},
 			[]int{1}, "", answer.FixProgram, "rank 1 timed out in ALLREDUCE of 1 element"},
