@@ -11,6 +11,7 @@ import (
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/job/gpulog"
+	"gpudbg/internal/job/triage"
 	"gpudbg/internal/store/safefile"
 	"gpudbg/internal/store/unpack"
 )
@@ -92,7 +93,7 @@ func readLog(path string) (*gpulog.Log, error) {
 	var telling []string
 	var chosen *gpulog.Log
 	for _, member := range members {
-		if log, err := gpulog.ScanFile(member); err == nil && len(log.Runtime)+len(log.Driver)+len(log.Waves) > 0 {
+		if log, err := gpulog.ScanFile(member); err == nil && triage.OfLog(log, member).Verdict != nil {
 			chosen, telling = log, append(telling, member)
 		} else if err == nil && len(telling) == 0 && (chosen == nil || !log.Empty()) {
 			chosen = log

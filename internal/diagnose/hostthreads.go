@@ -73,7 +73,7 @@ func (s HostStack) callee() string {
 		switch {
 		case f.Function == "", f.Function == "wrapper", strings.Contains(object, "python3"), strings.HasPrefix(object, "libffi"), isStandardLibrary(string(f.Object)):
 		case isStandardLibrary(string(f.File)):
-			return strings.TrimSuffix(path.Base(string(f.File)), ".py") + "." + string(f.Function)
+			return path.Base(strings.TrimSuffix(strings.TrimSuffix(string(f.File), ".py"), "/__init__")) + "." + string(f.Function)
 		default:
 			return shortName(f.Function)
 		}

@@ -21,6 +21,7 @@ var suites = []suite{
 	{"log", benchLog},
 	{"flight", benchFlight},
 	{"job", benchJob},
+	{"scale", benchScale},
 	{"cuda", benchCUDA},
 	{"tui", benchTUI},
 	{"dap", benchDAP},

@@ -52,13 +52,18 @@ var bugs = regexp.MustCompile(`runtime error|internal error|%!\w\(`)
 // gpucore runs one command under the caps, and fails the test unless it gives an answer or an error.
 func gpucore(t *testing.T, args ...string) outcome {
 	t.Helper()
+	return gpucoreWith(t, nil, args...)
+}
+
+func gpucoreWith(t *testing.T, env []string, args ...string) outcome {
+	t.Helper()
 	limits := fmt.Sprintf(`ulimit -t %d; ulimit -d %d; exec "$@"`, cpuSeconds, memoryKiB)
 	program := testenv.Program(t, "gpucore")
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", limits, "sh", program}, args...)...)
 	// Each thread's stack counts as memory.
-	cmd.Env = append(cmd.Environ(), "GOMAXPROCS=2")
+	cmd.Env = slices.Concat(cmd.Environ(), env, []string{"GOMAXPROCS=2"})
 	// Only inspect reads these, and from there it goes on after one that fails.
 	cmd.Stdin = strings.NewReader(strings.Join(sessionCommands, "\n"))
 	if args[0] == "dap" {

@@ -45,6 +45,7 @@ func TestAbsurdFlightRecords(t *testing.T) {
 		"nests deeper":           append([]byte(head), bytes.Repeat([]byte("]("), 1<<20)...),
 		"over 1,048,576 entries": []byte(head + "}sX\x07\x00\x00\x00entries](" + entry + "q\x00" + strings.Repeat("h\x00", 2<<20) + "es."),
 		"is cut off":             []byte(head + "X\xff\xff\xff\x7f"),
+		"over 16 million":        []byte(`{"pg_config":[` + strings.Repeat(`"",`, 17<<20) + "0]}"),
 		"deeper than":            append([]byte(`{"pg_config":`), bytes.Repeat([]byte("["), 1<<20)...),
 	} {
 		path := filepath.Join(t.TempDir(), "trace_0")

@@ -62,6 +62,8 @@ type Answer struct {
 	Culprits   []int
 	Confidence Confidence
 	Action     Action
+	// IfTimedOut is the action if other evidence shows that the wait ran out.
+	IfTimedOut Action
 	// Advice is the next step in words.
 	Advice   string
 	Evidence []string

@@ -67,6 +67,9 @@ type Call struct {
 
 func (c *Call) overdue() bool { return c.Timeout > 0 && c.Waited >= c.Timeout }
 
+// copied reports whether the file changed so long after the timeout that its time is not the dump's.
+func (c *Call) copied() bool { return c.Waited > c.Timeout+10*time.Minute }
+
 // Members is a group's ranks in their order, as runs such as "0-511" or "3-507/8,1". It is empty if the dump does not list them.
 type Members string
 

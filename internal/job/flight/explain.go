@@ -126,9 +126,17 @@ func oneOf(ranks []int, call string, same func(rank int) bool) string {
 
 func judgeLateness(a *answer.Answer, w *wait) {
 	a.Advice = "See what the late rank does instead: gpudbg snapshot --job, while the job hangs, gives its Python line."
-	if w.call.overdue() {
+	// In a healthy job, some rank is always a moment behind.
+	if w.call.Timeout > 0 && w.call.Waited < time.Second || w.call.copied() && w.call.State == Ended {
+		a.Confidence = answer.Guess
+	}
+	a.IfTimedOut = answer.FixProgram
+	switch {
+	case w.call.copied():
+		a.Evidence = append(a.Evidence, "These files are copies or were written late, so they do not show whether the others timed out.")
+	case w.call.overdue():
 		a.Action = answer.FixProgram
-	} else if w.call.Timeout > 0 {
+	case w.call.Timeout > 0:
 		a.Evidence = append(a.Evidence, fmt.Sprintf("The others had waited %s of a timeout of %s, so it may only be slow, as when it saves a checkpoint.",
 			w.call.Waited.Round(time.Second), w.call.Timeout))
 	}

@@ -56,7 +56,7 @@ func explain(t *testing.T, backend string, waited time.Duration, scripts []strin
 }
 
 func TestExplain(t *testing.T) {
-	const long, short = time.Hour, 3 * time.Second
+	const long, short = testflight.Timeout + time.Minute, 3 * time.Second
 	const waits, done = "barrier all_reduce?", "barrier all_reduce"
 	for _, c := range []struct {
 		name, backends string
@@ -69,6 +69,7 @@ func TestExplain(t *testing.T) {
 		{"healthy", "nccl gloo", long, []string{done, done, done, done}, nil, "", ""},
 		{"never arrived", "nccl gloo", long, []string{waits, waits, "barrier", waits}, []int{2}, answer.FixProgram, "rank 2 never arrived at all_reduce number 2 at train.py:11"},
 		{"merely slow", "nccl gloo", short, []string{"barrier", waits, waits, waits}, []int{0}, "", "rank 0 never arrived"},
+		{"copied the next day", "nccl gloo", 24 * time.Hour, []string{"barrier", waits, waits, waits}, []int{0}, "", "rank 0 never arrived"},
 		{"another collective", "nccl gloo", short, []string{waits, "barrier broadcast?", waits, waits}, []int{1}, answer.FixProgram, "rank 1 called broadcast number 2 at train.py:11, but ranks 0, 2-3 called all_reduce"},
 		{"another size", "nccl gloo", short, []string{waits, waits, waits, "barrier all_reduce/8"}, []int{3}, answer.FixProgram, "with 8 elements of Float"},
 		{"half and half", "nccl", short, []string{waits, waits, "barrier broadcast?", "barrier broadcast?"}, nil, answer.FixProgram, "Mismatch"},

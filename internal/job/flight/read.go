@@ -79,6 +79,12 @@ func (r *Reader) Read(from io.Reader, written time.Time) (*Dump, error) {
 
 func (r *Reader) read(s *scratch, from io.Reader, written time.Time) (*Dump, error) {
 	s.file.Reset()
+	buffered := bufio.NewReader(from)
+	if head, _ := buffered.Peek(3); isPickle(head) {
+		from = buffered
+	} else {
+		from = unpack.Text(buffered)
+	}
 	if _, err := s.file.ReadFrom(io.LimitReader(from, maxSize+1)); err != nil {
 		return nil, fmt.Errorf("it breaks off: %w", err)
 	} else if s.file.Len() > maxSize {
@@ -89,8 +95,7 @@ func (r *Reader) read(s *scratch, from io.Reader, written time.Time) (*Dump, err
 	if isPickle(s.file.Bytes()) {
 		root, err = s.tree.decodePickle(s.file.Bytes())
 	} else {
-		s.tree.data = nil
-		root, err = s.tree.decodeJSON(unpack.Text(bufio.NewReader(&s.file)))
+		root, err = s.tree.decodeJSON(s.file.Bytes())
 	}
 	if err != nil {
 		return nil, err

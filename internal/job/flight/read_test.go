@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	ogorek "github.com/kisielk/og-rek"
 	"pgregory.net/rapid"
@@ -116,7 +117,7 @@ func TestRefusals(t *testing.T) {
 		"damaged":           head + "h\x07",
 		"neither entries":   "\x80\x02}.",
 		"more follows":      `{"pg_config":{}} {"pg_config":{}}`,
-		"deeper than":       `{"pg_config":` + strings.Repeat("[", 1000),
+		"deeper than":       `{"pg_config":` + strings.Repeat("[", 1<<20),
 		"no profiling_name": `{"entries":[{}]}`,
 	} {
 		if _, err := read([]byte(data)); err == nil || !strings.Contains(err.Error(), want) {
@@ -166,4 +167,39 @@ func BenchmarkRead(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+}
+
+// The library is the oracle for what a document holds.
+func FuzzJSON(f *testing.F) {
+	f.Add([]byte(`{"a\\u002fb\"": [1, -2e3, true, false, null, "\\"], "c": {}} `))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var tree tree
+		root, err := tree.decodeJSON(bytes.Clone(data))
+		if err != nil || !utf8.Valid(data) {
+			return
+		}
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.UseNumber()
+		var compare func(v value)
+		compare = func(v value) {
+			switch token, _ := decoder.Token(); token := token.(type) {
+			case json.Delim:
+				for item := range tree.each(v, maxValues) {
+					compare(item)
+				}
+				if end, _ := decoder.Token(); end != token+2 {
+					t.Fatalf("a list ends before %v", end)
+				}
+			case string:
+				if got := string(tree.bytes(v)); got != token {
+					t.Fatalf("got %q, want %q", got, token)
+				}
+			case json.Number:
+				if n, err := token.Int64(); err == nil && v.n != n {
+					t.Fatalf("got %d, want %d", v.n, n)
+				}
+			}
+		}
+		compare(root)
+	})
 }

@@ -2,11 +2,10 @@ package flight
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
+	"slices"
 	"strconv"
 )
 
@@ -75,6 +74,10 @@ func (t *tree) extend(to value, values ...value) {
 		return
 	}
 	l, start := &t.lists[to.n], len(t.items)
+	// append grows a large slice by a quarter at a time, and what it leaves behind would pass a memory limit.
+	if start+len(values) > cap(t.items) {
+		t.items = slices.Grow(t.items, max(min(start, maxValues+1-start), len(values)))
+	}
 	if t.items = append(t.items, values...); l.first == 0 {
 		l.first = int32(start)
 	} else {
@@ -152,52 +155,4 @@ func (t *tree) number(v value) int64 {
 	}
 	n, _ := strconv.ParseInt(t.text(v), 10, 64) // what is no number counts as 0
 	return n
-}
-
-// decodeJSON builds the tree of a JSON document.
-func (t *tree) decodeJSON(r io.Reader) (value, error) {
-	t.reset(t.data[:0])
-	decoder := json.NewDecoder(r)
-	decoder.UseNumber()
-	for !t.full() {
-		token, err := decoder.Token()
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return value{}, errCutOff
-		} else if err != nil {
-			return value{}, err
-		}
-		var v value
-		switch token := token.(type) {
-		case json.Delim:
-			if token == '{' || token == '[' {
-				if t.stack = append(t.stack, t.newList()); len(t.stack) > maxNesting {
-					return value{}, errTooDeep
-				}
-				continue
-			}
-			v, t.stack = t.stack[len(t.stack)-1], t.stack[:len(t.stack)-1]
-		case string:
-			v, t.data = textAt(len(t.data), len(token)), append(t.data, token...)
-		case json.Number:
-			n, err := token.Int64()
-			if err != nil {
-				// Tools that rewrite JSON may turn a number into 1.7e18.
-				rounded, _ := token.Float64()
-				n = int64(rounded)
-			}
-			v = value{kind: kindNumber, n: n}
-		case bool:
-			if v.kind = kindNumber; token {
-				v.n = 1
-			}
-		}
-		if len(t.stack) == 0 {
-			if decoder.More() {
-				return value{}, errors.New("more follows its JSON document: give each rank a file of its own")
-			}
-			return v, nil
-		}
-		t.extend(t.stack[len(t.stack)-1], v)
-	}
-	return value{}, errTooMany
 }

@@ -15,6 +15,6 @@ func torchrun() Producer {
 		{Anchors: []string{" terminated with signal SIG", " terminated with exit code", " terminated with the following error"}, Kind: Exited,
 			Pattern: `[Pp]rocess (?P<local_rank>\d+) terminated with (?:signal (?P<status>SIG\w+)|exit code (?P<status>\d+)|the following error)`},
 		{Anchors: []string{" death signal, shutting down workers"}, Kind: Stopped, Pattern: `Received (?:Signals\.)?(?P<signal>\w+) death signal`,
-			Title: "torchrun was told to stop by signal {signal}"},
+			Title: "The launcher was told to stop by signal {signal}"},
 	}}
 }

@@ -133,7 +133,7 @@ func Explain(processes []*Process) *answer.Answer {
 func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." }
 
 func (j *job) blame(a *answer.Answer, usual crowd, odd []crowd) {
-	suspects := crowd(slices.Concat(odd...))
+	suspects := slices.Concat(odd...)
 	a.Culprits, a.Summary = suspects.ranks(), usual.String()+"; "+odd[0].String()
 	for _, c := range odd[1:] {
 		a.Evidence = append(a.Evidence, sentence(c.String()))

@@ -150,7 +150,11 @@ func (q *inquiry) recorded() *ruling {
 	if q.flight == nil || q.flight.Culprits == nil && q.late() != nil {
 		return nil
 	}
-	return &ruling{Answer: *q.flight}
+	found := &ruling{Answer: *q.flight}
+	if len(ofKind(q.waiting, gpulog.CollectiveTimeout)) > 0 {
+		found.Action = cmp.Or(found.Action, found.IfTimedOut)
+	}
+	return found
 }
 
 // late blames the ranks that a message names, or whose own counters show that they never made the call.

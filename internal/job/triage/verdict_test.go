@@ -155,3 +155,15 @@ func TestFlightRecordsOfTwoJobsAreNotMixed(t *testing.T) {
 		t.Errorf("%s", render(t, "text", r))
 	}
 }
+
+func TestALogShowsTheTimeoutThatCopiedFlightRecordsCannot(t *testing.T) {
+	f := newFolder(t)
+	f.stalled("", 4, 1)
+	if r := f.triage(); r.Action != "" {
+		t.Errorf("%s", render(t, "text", r))
+	}
+	f.write("job.out", watchdog(0, "ALLREDUCE", 5, 1))
+	if r := f.triage(); r.Action != answer.FixProgram || !slices.Equal(r.CulpritRanks, []int{1}) {
+		t.Errorf("%s", render(t, "text", r))
+	}
+}

@@ -6,20 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"syscall"
-	"time"
 
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/store/safefile"
 )
-
-// maxMembers is far above the files of the largest job.
-const maxMembers = 1 << 20
 
 // Archives unpacks archives into a temporary folder. Until Close, package safefile
 // finds their files as if each archive were a folder: job.tar.gz/node3/core.
@@ -80,7 +74,7 @@ func (a *Archives) open(name string) error {
 		return tempError(err)
 	}
 	defer root.Close()
-	e := &extraction{root: root, buffer: make([]byte, 1<<20)}
+	e := newExtraction(root)
 	if isZip(start) {
 		err = walkZip(f, size, e.save) // its index is at the end
 	} else {
@@ -90,15 +84,15 @@ func (a *Archives) open(name string) error {
 		err = walkTar(stream, e.save)
 	}
 	switch damaged := err != nil; {
-	case e.failure != nil:
-		return e.failure
+	case isRefusal(err):
+		return err
 	case damaged && e.members == 0:
 		return fmt.Errorf("the archive is cut off or damaged: %w", err)
 	case damaged:
 		a.Warnings = append(a.Warnings, fmt.Sprintf("%s is cut off or damaged (%v), so files may be missing or wrong", name, err))
 	}
-	if len(e.skipped) > 0 {
-		a.Warnings = append(a.Warnings, fmt.Sprintf("%s: %s left out, such as %s: only regular files are read", name, terminal.Count(len(e.skipped), "member"), e.skipped[0]))
+	if e.skipped > 0 {
+		a.Warnings = append(a.Warnings, fmt.Sprintf("%s: %s left out, such as %s: only regular files are read", name, terminal.Count(e.skipped, "member"), e.firstSkipped))
 	}
 	safefile.Redirect(name, root.Name())
 	return nil
@@ -124,68 +118,4 @@ func (a *Archives) newFolder() (*os.Root, error) {
 		return nil, err
 	}
 	return os.OpenRoot(dir)
-}
-
-// extraction writes one archive's files. Nothing leaves root, as no symbolic link is made.
-type extraction struct {
-	root    *os.Root
-	buffer  []byte
-	members int
-	size    int64
-	skipped []string
-	// failure is an error of ours, as opposed to damage in the archive.
-	failure error
-}
-
-func inside(name string) string { return path.Clean("/" + name)[1:] }
-
-func (e *extraction) save(member member) error {
-	if e.members++; e.members > maxMembers {
-		e.failure = fmt.Errorf("holds more than the limit of %d files", maxMembers)
-		return e.failure
-	}
-	if member.IsDir() {
-		return nil
-	}
-	file, err := e.create(inside(member.name), member)
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		e.failure = tempError(err)
-	} else if err != nil {
-		e.skipped = append(e.skipped, member.name)
-	}
-	if file == nil {
-		return e.failure
-	}
-	defer file.Close()
-	packed, err := member.open()
-	if err != nil {
-		return err
-	}
-	defer packed.Close()
-	saved := &File{File: file}
-	if e.failure = saved.fill(packed, e.buffer, Options{spent: e.size}); e.failure != nil {
-		return e.failure
-	}
-	e.size += saved.Size
-	// A log's lines without a year go by the time of their file.
-	_ = e.root.Chtimes(inside(member.name), time.Time{}, member.ModTime())
-	return saved.Damage
-}
-
-// create returns a file to fill, or nil for a hard link. As in tar, a later member replaces an earlier.
-func (e *extraction) create(name string, member member) (*os.File, error) {
-	if !member.Mode().IsRegular() {
-		return nil, fs.ErrInvalid
-	}
-	if err := e.root.MkdirAll(path.Dir(name), 0o700); err != nil {
-		return nil, err
-	}
-	if member.link != "" {
-		if inside(member.link) == name {
-			return nil, nil
-		}
-		return nil, e.root.Link(inside(member.link), name)
-	}
-	_ = e.root.Remove(name) // usually there is none
-	return e.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 }

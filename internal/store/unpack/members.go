@@ -3,9 +3,11 @@ package unpack
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
+	"strings"
 
 	"github.com/klauspost/compress/zip"
 	"github.com/klauspost/compress/zstd"
@@ -32,12 +34,24 @@ func walkZip(archive io.ReaderAt, size int64, visit func(member) error) error {
 		return err
 	}
 	index.RegisterDecompressor(zstd.ZipMethodWinZip, zstd.ZipDecompressor())
+	if len(index.File) > maxMembers {
+		return errTooManyMembers
+	}
+	var damage error
+	var packed uint64
 	for _, f := range index.File {
-		if err := visit(member{f.FileInfo(), f.Name, "", f.Open}); err != nil {
+		// Members that share their bytes make a bomb, and no zip program writes them.
+		if packed += min(f.CompressedSize64, uint64(size)); packed > 2*uint64(size) {
+			return refusal{errors.New("its members overlap")}
+		}
+		// Windows PowerShell writes backslashes. Each member is packed alone, so damage in one spares the others.
+		err := visit(member{f.FileInfo(), strings.ReplaceAll(f.Name, `\`, "/"), "", f.Open})
+		if isRefusal(err) {
 			return err
 		}
+		damage = cmp.Or(damage, err)
 	}
-	return nil
+	return damage
 }
 
 func walkTar(stream io.Reader, visit func(member) error) error {

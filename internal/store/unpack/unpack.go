@@ -16,6 +16,8 @@ import (
 // MaxSize is far above the memory of any machine with its GPUs.
 const MaxSize = 16 << 40
 
+var errTooLarge = fmt.Errorf("unpacks to more than the limit of %s", terminal.Size(int64(MaxSize)))
+
 // Options bounds and reports an unpacking.
 type Options struct {
 	// spent is how much of MaxSize earlier files have used.
@@ -88,7 +90,7 @@ func (f *File) fill(r io.Reader, buffer []byte, options Options) error {
 			}
 		}
 		if f.Size += int64(n); f.Size > MaxSize-options.spent {
-			return fmt.Errorf("unpacks to more than the limit of %s", terminal.Size(int64(MaxSize)))
+			return errTooLarge
 		}
 		if _, err := out.Write(buffer[:n]); err != nil {
 			return tempError(err)
