@@ -16,8 +16,8 @@ import (
 )
 
 func TestJobs(t *testing.T) {
-	workspace(t, *programs)
 	t.Parallel()
+	workspace(t, *programs)
 	ours, _ := filepath.Glob(*programs + "/*/expect.json")
 	others, _ := filepath.Glob(*corpus + "/*/expect.json")
 	for _, path := range slices.Concat(others, ours) {
@@ -89,12 +89,13 @@ func checkStacks(t *testing.T, document string, python bool) {
 
 // Whenever the watcher dies, a healthy job ends well, and one that faults does not.
 func TestKilledWatcher(t *testing.T) {
+	t.Parallel()
 	for name, wrong := range map[string]string{"busy": "wrong", "last_wild": "no error"} {
 		dir := compile(t, name)
 		for i := range 8 {
 			t.Run(fmt.Sprint(name, i), func(t *testing.T) {
 				t.Parallel()
-				j := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "sh", "-c", "echo began; ./app stop; echo status $?")
+				j := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "sh", "-c", "echo began; ./app 150; echo status $?")
 				j.await("began")
 				if name == "last_wild" && i%2 == 0 {
 					j.await("Starting GPU coredump")
@@ -116,15 +117,15 @@ func TestKilledWatcher(t *testing.T) {
 }
 
 func TestVerdictWithoutRoomForTheDump(t *testing.T) {
-	dir := compile(t, "last_wild")
 	t.Parallel()
+	dir := compile(t, "last_wild")
 	output, _ := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "sh", "-c", "rmdir d; touch d; exec ./app").finish()
 	match(t, output, "(?s)Memory fault in mark.*the dump is lost.*status: an illegal")
 }
 
 func TestFaultIsNotHiddenWithoutTheRecord(t *testing.T) {
-	dir := compile(t, "last_wild")
 	t.Parallel()
+	dir := compile(t, "last_wild")
 	output, status := start(t, dir, "gpudbg", "watch", "-o", "d", "--no-record", "--", "./app").finish()
 	if match(t, output, "(?s)Memory fault in mark.*--no-record.*status: an illegal"); status != 1 {
 		t.Errorf("it ended with %d", status)
@@ -132,11 +133,11 @@ func TestFaultIsNotHiddenWithoutTheRecord(t *testing.T) {
 }
 
 func TestBusyJobSurvivesSnapshots(t *testing.T) {
-	dir := compile(t, "busy")
 	t.Parallel()
-	j := start(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "10s", "--end-job", "--", "./app", "stop")
+	dir := compile(t, "busy")
+	j := start(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "10s", "--end-job", "--", "./app", "100000")
 	pid := j.await(`working as (\d+)`)[1]
-	match(t, run(t, dir, "gpudbg", "ps"), pid+` .*\./app stop`)
+	match(t, run(t, dir, "gpudbg", "ps"), pid+` .*\./app 100000`)
 	for range 3 {
 		match(t, run(t, dir, "gpudbg", "snapshot", "-f", "-o", "now.core", pid), "the job goes on")
 	}
@@ -148,14 +149,14 @@ func TestBusyJobSurvivesSnapshots(t *testing.T) {
 }
 
 func TestLongQueueIsNoHang(t *testing.T) {
-	dir := compile(t, "busy")
 	t.Parallel()
-	match(t, run(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "1s", "--end-job", "--", "./app", "stop", "all"), "^working as \\d+\\nthe result is right\\n$")
+	dir := compile(t, "busy")
+	match(t, run(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "1s", "--end-job", "--", "./app", "300", "all"), "^working as \\d+\\nthe result is right\\n$")
 }
 
 func TestHangIsNotEndedUnasked(t *testing.T) {
-	dir := compile(t, "spin")
 	t.Parallel()
+	dir := compile(t, "spin")
 	j := start(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "2s", "--", "./app")
 	pid := j.await(`no progress .* in process (\d+)`)[1]
 	j.await("gpudbg: wrote")
@@ -167,8 +168,8 @@ func TestHangIsNotEndedUnasked(t *testing.T) {
 }
 
 func TestProfilerBesideTheRecorder(t *testing.T) {
-	dir := workspace(t, filepath.Join(*programs, "profiled"))
 	t.Parallel()
+	dir := workspace(t, filepath.Join(*programs, "profiled"))
 	output, status := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "python3", "profiled.py").finish()
 	keepResults(t, dir, output)
 	if match(t, output, "(?s)kernels seen: 20.*Assertion.*no dumps once a profiler.*profiled.py:9"); status == 0 {
@@ -177,19 +178,20 @@ func TestProfilerBesideTheRecorder(t *testing.T) {
 }
 
 func TestProfiledJobThatOnlyWaitsGoesOn(t *testing.T) {
-	dir := workspace(t, filepath.Join(*programs, "profiled"))
 	t.Parallel()
+	dir := workspace(t, filepath.Join(*programs, "profiled"))
 	match(t, run(t, dir, "gpudbg", "watch", "-o", "d", "--", "python3", "patient.py"), "done")
 }
 
 func TestLevelFullKeepsBuffers(t *testing.T) {
-	dir := compile(t, "counted")
 	t.Parallel()
+	dir := compile(t, "counted")
 	output, _ := start(t, dir, "gpudbg", "watch", "-o", "d", "--level", "full", "--", "./app").finish()
 	match(t, output, `(?s)counted.cu:15.*wrote \S+ \(\d+\.\d MiB\)`)
 }
 
 func TestSelftest(t *testing.T) {
+	t.Parallel()
 	dir := compile(t, "busy")
-	match(t, run(t, dir, "gpudbg", "selftest", "--", "./app", "stop"), "(?s)guards its waits.*All checks passed")
+	match(t, run(t, dir, "gpudbg", "selftest", "--", "./app", "300"), "(?s)guards its waits.*All checks passed")
 }

@@ -22,12 +22,12 @@ var ways = []struct {
 	{"CUDA_LAUNCH_BLOCKING=1", []string{"CUDA_LAUNCH_BLOCKING=1"}},
 }
 
-// compare starts a program in each way, lets them take turns on the same two cores, and prints each figure's median and least.
+// compare starts a program in each way, lets them take turns, and prints each figure's median and least.
 func compare(b *testing.B, dir, columns string, argv ...string) {
 	const rounds = 21
 	jobs, figures := make([]*job, len(ways)), make([][][]float64, len(ways))
 	for i, way := range ways {
-		jobs[i] = start(b, dir, slices.Concat(way.prefix, []string{"taskset", "-c", "2,3"}, argv)...)
+		jobs[i] = start(b, dir, slices.Concat(way.prefix, argv)...)
 		fmt.Fprintln(jobs[i].input) // A round to warm up.
 	}
 	const line = `^\d+\.\d+( \d+\.\d+)+$`
@@ -56,7 +56,7 @@ func compare(b *testing.B, dir, columns string, argv ...string) {
 }
 
 func BenchmarkCostInCUDA(b *testing.B) {
-	compare(b, compile(b, "cost"), "a tiny kernel, and one with a wait", "./app")
+	compare(b, compile(b, "cost"), "a tiny kernel, and one with a wait", "taskset", "-c", "2,3", "./app")
 }
 
 func BenchmarkCostInPyTorch(b *testing.B) {

@@ -152,7 +152,7 @@ func (r *Recorder) Open(pid procfs.PID) (*Record, error) {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW)
 	}
 	if err == nil {
-		err = os.Symlink(procfs.Self().Path("fd/"+strconv.Itoa(fd)), record.link)
+		err = procfs.LinkTo(fd, record.link)
 	}
 	if err != nil {
 		record.Close()

@@ -24,10 +24,8 @@ func (p *process) openPipe() (await func(), err error) {
 		return nil, err
 	}
 	raw, _ := out.SyscallConn() // It fails only for a nil file. Fd would make reads block a thread.
-	var target string
-	_ = raw.Control(func(fd uintptr) { target = procfs.Self().Path("fd/" + strconv.Itoa(int(fd))) })
 	link := strings.ReplaceAll(p.driver.dumpPattern(), "%p", strconv.Itoa(int(p.pid)))
-	if err := os.Symlink(target, link); err != nil {
+	if _ = raw.Control(func(fd uintptr) { err = procfs.LinkTo(int(fd), link) }); err != nil {
 		_, _ = out.Close(), in.Close()
 		return nil, fmt.Errorf("no pipe for NVIDIA's dump: %w", err)
 	}

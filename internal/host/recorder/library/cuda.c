@@ -11,11 +11,6 @@ NEEDED(Status, cuKernelGetParamInfo, Word kernel, size_t index, size_t *offset, 
 // BOTH defines a hook and its twin for per-thread streams.
 #define BOTH(define, name) define(name, LEGACY_STREAM) define(name##_ptsz, THREAD_STREAM)
 
-static Status offer_ours(Status status, const char *name, void **function) {
-  if (!status && *function) *function = in_place_of(name, *function);
-  return status;
-}
-
 HOOK(Status, cuGetProcAddress, const char *name, void **function, Word version, Word flags) {
   return offer_ours(CALL(cuGetProcAddress, name, function, version, flags), name, function);
 }
@@ -134,12 +129,6 @@ BOTH(LAUNCH_KERNEL, cuLaunchKernel)
     return end_launch(launch, CALL(name, kernel, gx, gy, gz, bx, by, bz, shared, stream, each));                       \
   }
 BOTH(LAUNCH_COOPERATIVE, cuLaunchCooperativeKernel)
-
-struct launch_config {
-  struct shape shape;
-  uint32_t shared;
-  Word stream;
-};
 
 #define LAUNCH_CONFIGURED(name, usual)                                                                               \
   HOOK(Status, name, const struct launch_config *config, Word kernel, void *each, void *options) {                   \

@@ -6,6 +6,10 @@ NEEDED(Status, hipStreamIsCapturing, Word stream, int *status);
 NEEDED(const char *, hipKernelNameRef, Word function);
 NEEDED(const char *, hipKernelNameRefByPtr, Word stub, Word stream);
 
+HOOK(Status, hipGetProcAddress, const char *name, void **function, Word version, Word flags, Word outcome) {
+  return offer_ours(CALL(hipGetProcAddress, name, function, version, flags, outcome), name, function);
+}
+
 static struct event on_stream(enum kind kind, Word stream) {
   int device = 0;
   (void)CALL(hipGetDevice, &device);
@@ -60,6 +64,14 @@ LAUNCH_STUB(hipLaunchCooperativeKernel)
 LAUNCH_FUNCTION(hipModuleLaunchKernel)
 LAUNCH_FUNCTION(hipModuleLaunchCooperativeKernel)
 
+#define LAUNCH_CONFIGURED(name, kind)                                                                \
+  HOOK(Status, name, const struct launch_config *config, Word handle, Word each, Word options) {     \
+    struct event *event = config ? note_launch(kind, handle, config->shape, config->stream) : NULL; \
+    return note_result(event, CALL(name, config, handle, each, options));                            \
+  }
+LAUNCH_CONFIGURED(hipLaunchKernelExC, STUB)
+LAUNCH_CONFIGURED(hipDrvLaunchKernelEx, FUNCTION)
+
 static uint32_t groups(uint32_t items, uint32_t each) { return each ? items / each + (items % each != 0) : 0; }
 
 // This one counts work-items. Before ROCm 6 it had a C++ name.
@@ -101,6 +113,22 @@ HOOK(Status, hipDeviceSynchronize, void) {
 HOOK(Status, hipStreamSynchronize, Word stream) {
   Tick began = now();
   return note_done(STREAM_DONE, stream, began, CALL(hipStreamSynchronize, stream));
+}
+
+// Only a copy to the host is sure to have waited.
+static Status note_copy(Word size, int direction, Word stream, Tick began, Status status) {
+  enum { TO_HOST = 2 };
+  return size && direction == TO_HOST ? note_done(STREAM_DONE, stream, began, status) : status;
+}
+
+HOOK(Status, hipMemcpy, Word to, Word from, Word size, int direction) {
+  Tick began = now();
+  return note_copy(size, direction, 0, began, CALL(hipMemcpy, to, from, size, direction));
+}
+
+HOOK(Status, hipMemcpyWithStream, Word to, Word from, Word size, int direction, Word stream) {
+  Tick began = now();
+  return note_copy(size, direction, stream, began, CALL(hipMemcpyWithStream, to, from, size, direction, stream));
 }
 
 ALLOCATES(hipMalloc, DRIVER)

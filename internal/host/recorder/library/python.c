@@ -21,7 +21,7 @@ static const struct layout {
 };
 
 // The same in each version.
-enum { OBJECT_TYPE = 8, OBJECT_LENGTH = 16, STRING_STATE = 32, BYTES_DATA = 32, OWNED_BY_INTERPRETER = 3, REFERENCE_TAGS = 3 };
+enum { OBJECT_TYPE = 8, OBJECT_LENGTH = 16, TYPE_SIZE = 32, STRING_STATE = 32, BYTES_DATA = 32, OWNED_BY_INTERPRETER = 3, REFERENCE_TAGS = 3 };
 
 #define FIELD(type, object, offset) (*(type *)((const char *)(object) + (offset)))
 
@@ -42,7 +42,8 @@ static const struct layout *find_python(void) {
   python.line_of = find_symbol(NULL, "PyCode_Addr2Line");
   python.code_type = find_symbol(NULL, "PyCode_Type");
   // Builds without a GIL, and those that list all objects, have larger objects.
-  bool usual = !find_symbol(NULL, "_Py_MergeZeroLocalRefcount") && !find_symbol(NULL, "_Py_ForgetReference");
+  const void *object_type = find_symbol(NULL, "PyBaseObject_Type");
+  bool usual = object_type && FIELD(size_t, object_type, TYPE_SIZE) == OBJECT_LENGTH;
   if (usual && get_version && python.initialized && python.thread_state && python.line_of && python.code_type)
     for (const struct layout *l = layouts; l < layouts + LENGTH(layouts); l++)
       if (!strncmp(get_version(), l->version, strlen(l->version))) python.layout = l;

@@ -9,6 +9,17 @@ enum { LEGACY_STREAM = 1, THREAD_STREAM = 2 };
 
 static inline Word stream_key(Word stream) { return stream == THREAD_STREAM ? (Word)thread_id() << 2 | THREAD_STREAM : stream; }
 
+struct launch_config {
+  struct shape shape;
+  uint32_t shared;
+  Word stream;
+};
+
+static inline Status offer_ours(Status status, const char *name, void **function) {
+  if (!status && *function) *function = in_place_of(name, *function);
+  return status;
+}
+
 // gridid.c
 uint64_t launches_so_far(Word context);
 uint64_t grid_id_after(Word context, uint64_t launches_before);

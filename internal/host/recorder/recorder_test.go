@@ -1,0 +1,243 @@
+package recorder_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"gpudbg/coredump"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/dev/testcore"
+	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/diagnose"
+	"gpudbg/internal/host/procfs"
+	"gpudbg/internal/host/recorder"
+	"gpudbg/internal/store/safefile"
+	"gpudbg/internal/store/shrink"
+	"gpudbg/wave"
+)
+
+func TestLibrariesAreBuiltFromTheirSource(t *testing.T) {
+	for _, tool := range []string{"clang-22", "ld.lld-22", "llvm-objcopy-22"} {
+		testenv.Tool(t, tool)
+	}
+	t.Parallel()
+	dir := t.TempDir()
+	run(t, "library/build.sh", dir)
+	for _, name := range []string{"amd64.so", "arm64.so"} {
+		if !bytes.Equal(testenv.ReadFile(t, filepath.Join(dir, name)), testenv.ReadFile(t, filepath.Join("library", name))) {
+			t.Errorf("%s is not what its source builds: run `go generate ./internal/host/recorder`", name)
+		}
+	}
+}
+
+func run(t testing.TB, argv ...string) {
+	t.Helper()
+	if output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
+		t.Fatalf("%q: %v\n%s", argv, err, output)
+	}
+}
+
+// bench runs jobs that call a stand-in for the driver, and launch the kernel of a real dump.
+type bench struct {
+	testing.TB
+	dir, vendor string
+	dump        *coredump.Dump
+	table       *symbols.Table
+	// kernel is the symbol, the shape and three arguments.
+	kernel []string
+	// preloads are the job's own.
+	preloads string
+}
+
+var dumps = map[string]string{"cuda": testenv.Fixture("cuda", "overrun.core.zst"), "hip": testenv.Fixture("dumps", "scatter.core.zst")}
+
+func newBench(t testing.TB, vendor string) *bench {
+	b := &bench{TB: t, dir: t.TempDir(), vendor: vendor, dump: testcore.Open(t, dumps[vendor])}
+	run(t, testenv.Tool(t, "gcc"), "-shared", "-fPIC", "-w", "-Wl,-soname,libdriver.so", "-o", b.dir+"/libdriver.so", "testdata/driver.c", "-ldl")
+	b.table = symbols.New(b.dump.Snapshot, symbols.Options{})
+	d := b.dump.Snapshot.Waves[0].Dispatch
+	b.kernel = []string{b.table.KernelOf(d).Symbol, map[string]string{"cuda": "2", "hip": "8"}[vendor], fmt.Sprint(d.WorkgroupSize[0])}
+	arguments, _ := b.table.Kernargs(d)
+	for i := range 3 {
+		b.kernel = append(b.kernel, fmt.Sprint(binary.LittleEndian.Uint64(arguments[8*i:])))
+	}
+	return b
+}
+
+// record returns what a program printed, and its record after its death.
+func (b *bench) record(records bool, argv ...string) (string, *recorder.Record) {
+	b.Helper()
+	r, err := recorder.New(records)
+	testcore.Check(b, err)
+	defer r.Close()
+	var output strings.Builder
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd.Env = r.Environment([]string{"LD_LIBRARY_PATH=" + b.dir, "LD_PRELOAD=" + b.preloads, "PYTHONPATH=" + b.dir + "/site-packages", "TOKEN=hunter2"})
+	input, _ := cmd.StdinPipe()
+	testcore.Check(b, cmd.Start())
+	record, err := r.Open(procfs.PID(cmd.Process.Pid))
+	testcore.Check(b, err)
+	b.Cleanup(record.Close)
+	_ = input.Close()
+	if err := cmd.Wait(); err != nil && cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
+		b.Fatalf("%v\n%s", err, &output)
+	}
+	return output.String(), record
+}
+
+func (b *bench) python(python, script string) *recorder.Record {
+	b.Helper()
+	testcore.Check(b, os.MkdirAll(b.dir+"/site-packages", 0o700))
+	testcore.Check(b, os.WriteFile(b.dir+"/site-packages/gpu.py", testenv.ReadFile(b, "testdata/gpu.py"), 0o600))
+	testcore.Check(b, os.WriteFile(b.dir+"/jöb.py", []byte("from gpu import *; "+script), 0o600))
+	_, record := b.record(true, slices.Concat([]string{python, b.dir + "/jöb.py", b.vendor}, b.kernel)...)
+	return record
+}
+
+func (b *bench) native(records bool, launches string, more ...string) (string, *recorder.Record) {
+	b.Helper()
+	run(b, "gcc", "-O2", "-g", "-o", b.dir+"/native", "testdata/native.c", b.dir+"/libdriver.so")
+	return b.record(records, slices.Concat([]string{b.dir + "/native"}, b.kernel[:3], []string{launches}, more)...)
+}
+
+// verdict is that of the dump which a watcher would write, read back.
+func (b *bench) verdict(record *recorder.Record) *diagnose.Verdict {
+	b.Helper()
+	b.dump.Origin.Launches = record.Join(b.table, nil)
+	plan, err := shrink.PrepareDump(b.dump, shrink.Options{})
+	testcore.Check(b, err)
+	testcore.Check(b, plan.WriteFile(b.dir+"/core", safefile.WriteOptions{Replace: true}, nil))
+	if bytes.Contains(testenv.ReadFile(b, b.dir+"/core"), []byte("hunter2")) {
+		b.Error("the dump has a value of the job's")
+	}
+	again, err := shrink.PrepareDump(testcore.Open(b, b.dir+"/core"), shrink.Options{})
+	testcore.Check(b, err)
+	if !slices.Equal([]rune(again.Verdict.Summary), []rune(plan.Verdict.Summary)) {
+		b.Errorf("the dump says %q, and the watcher said %q", again.Verdict.Summary, plan.Verdict.Summary)
+	}
+	return again.Verdict
+}
+
+func (b *bench) expect(record *recorder.Record, pattern string) {
+	b.Helper()
+	v := b.verdict(record)
+	if text := fmt.Sprint(v.Summary, v.Evidence); !regexp.MustCompile(pattern).MatchString(text) {
+		b.Errorf("no %q in: %s", pattern, text)
+	}
+}
+
+func TestVerdictNamesTheLaunch(t *testing.T) {
+	t.Parallel()
+	const unknown = "no recorded launch fits"
+	for _, c := range []struct{ only, script, want string }{
+		{"", "launch()\nwait()\nlaunch()\nlaunch(blocks=9)\nlaunch(kernel=b'other')", `\. Launched by jöb.py:3\.`},
+		{"", "launch()\nwait()", unknown},
+		{"", "launch(blocks=9)", unknown},
+		{"", "secret = 'hunter' + str(2); launch()\nimport os; os.kill(os.getpid(), 9)", `Launched by jöb.py:1\.`},
+		{"", "import threading\nthreading.Thread(target=lambda: launch()).start()", `Launched by jöb.py:2\.`},
+		{"", "import os; launch()\nif os.fork(): os.wait()\nelse: launch(); wait()", `Launched by jöb.py:1\.`},
+		{"", "capture(lambda: launch())\nreplay(); wait()\nreplay()", `Launched by the replay of a graph at jöb.py:3\.`},
+		{"", "capture(lambda: launch())", unknown},
+		{"", "allocate(words[0], 4096)\nlaunch()\nfree(words[0])", `(past the end of|before) .*a 4.0 KiB allocation, allocated at jöb.py:1\.`},
+		{"", "allocate(words[0], 4096)\nfree(words[0])\nlaunch()", `freed at jöb.py:2\. Launched by jöb.py:3`},
+		{"", "allocate(words[0], 4096)\nfree(words[0])\nallocate(words[0], 8192)\nlaunch()", `8.0 KiB allocation, allocated at jöb.py:3\.`},
+		{"cuda", "launch(first=8)\nlaunch()\nlaunch(first=16)", `Launched by jöb.py:2\.`},
+		{"cuda", "launch()\nlaunch()", `Launched by jöb.py:1 or jöb.py:2\.`},
+		{"hip", "launch()\ndriver.hipMemcpyWithStream(0, 0, Word(4), 2, stream)\nlaunch()", `\. Launched by jöb.py:3\.`},
+		{"hip", "driver.hipDrvLaunchKernelEx((C.c_uint32 * 10)(8, 1, 1, 256, 1, 1), kernel, None, None)", `Launched by jöb.py:1\.`},
+	} {
+		for vendor := range dumps {
+			if c.only == "" || c.only == vendor {
+				t.Run(vendor+" "+c.script, func(t *testing.T) {
+					b := newBench(t, vendor)
+					b.expect(b.python(testenv.Pythons(t)["3.12"], c.script), c.want)
+				})
+			}
+		}
+	}
+}
+
+func TestStackInEachPython(t *testing.T) {
+	t.Parallel()
+	const script = "pass\nclass Model:\n  def forward(self):\n    yield launch()\ndef step():\n  return list(\n    map(next, [Model().forward()]))\nstep()"
+	b := newBench(t, "cuda")
+	for version, python := range testenv.Pythons(t) {
+		var got []string
+		for _, frame := range b.verdict(b.python(python, script)).Launch.Stack {
+			if frame.Language == wave.Python && frame.Owner == diagnose.UserCode {
+				got = append(got, frame.Label())
+			}
+		}
+		if want := []string{"jöb.py:4 in forward", "jöb.py:6 in step", "jöb.py:8 in <module>"}; !slices.Equal(got, want) {
+			t.Errorf("Python %s: %q, want %q", version, got, want)
+		}
+	}
+}
+
+func TestJobsOwnPreloadIsCalled(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "hip")
+	b.preloads = b.dir + "/own.so"
+	const source = "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <stdio.h>\n" +
+		`int hipFree(void *p) { puts("own"); return ((int (*)(void *))dlsym(RTLD_NEXT, "hipFree"))(p); }`
+	testcore.Check(t, os.WriteFile(b.dir+"/own.c", []byte(source), 0o600))
+	run(t, "gcc", "-shared", "-fPIC", "-o", b.preloads, b.dir+"/own.c", "-ldl")
+	output, record := b.native(true, "2")
+	if output != "own\nown\nstatus 0\n" || record.Calls() != 7 {
+		t.Errorf("%d calls were recorded, after %q", record.Calls(), output)
+	}
+}
+
+func TestLateFaultIsNotHidden(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "hip")
+	for _, records := range []bool{false, true} {
+		output, record := b.native(records, "1", "fault")
+		if code, _ := record.Failure(); output != "status 700\n" || code != 700 || !record.Guarding() || !slices.Equal(record.FaultPages(), []wave.Address{0x7000}) {
+			t.Errorf("it printed %q, and the record has error %d at %v", output, code, record.FaultPages())
+		}
+		b.expect(record, map[bool]string{true: `Launched by native.c:18\.`, false: "--no-record"}[records])
+	}
+	bare := exec.Command(b.dir+"/native", "k", "1", "1", "1", "fault")
+	bare.Env = []string{"LD_LIBRARY_PATH=" + b.dir}
+	if output, _ := bare.Output(); string(output) != "status 0\n" {
+		t.Errorf("without the library the stand-in must hide the fault, but it printed %q", output)
+	}
+}
+
+func TestMemoryIsFlat(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "hip")
+	_, million := b.native(true, "1000000")
+	_, tenMillion := b.native(true, "10000000")
+	if million.Resident() != tenMillion.Resident() || million.Resident() > 16<<20 || tenMillion.Calls() < 3e7 {
+		t.Errorf("%d bytes after a million launches, and %d after %d calls", million.Resident(), tenMillion.Resident(), tenMillion.Calls())
+	}
+	t.Log(million.Resident())
+}
+
+// The job can write anything over its record.
+func FuzzRecord(f *testing.F) {
+	b := newBench(f, "cuda")
+	record := b.python(testenv.Pythons(f)["3.12"], "allocate(words[0], 4096); free(words[0]); capture(launch); replay(); launch()")
+	places := record.WordsInUse()
+	for i := range 16 {
+		f.Add(uint16(i*len(places)/16), uint16(i), uint64(1)<<(4*i)-1)
+	}
+	f.Fuzz(func(t *testing.T, first, second uint16, value uint64) {
+		defer record.Damage(places[int(first)%len(places)], value)()
+		defer record.Damage(places[int(second)%len(places)], ^value)()
+		b.TB = t
+		b.verdict(record)
+	})
+}

@@ -1,0 +1,52 @@
+// Stands in for NVIDIA's driver and for HIP's runtime. A kernel's handle is its name, and it has three arguments of 8 bytes.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stddef.h>
+#include <stdint.h>
+
+static int capturing, faulted, late_waits = 3;
+
+static int find(const char *name, void **function) {
+  *function = dlsym(dlopen("libdriver.so", RTLD_LAZY), name);
+  return !*function;
+}
+
+int cuGetProcAddress_v2(const char *name, void **function) { return find(name, function); }
+int hipGetProcAddress(const char *name, void **function) { return find(name, function); }
+int cuFuncGetName(const char **name, const char *kernel) { return *name = kernel, 0; }
+const char *hipKernelNameRef(const char *kernel) { return kernel; }
+const char *hipKernelNameRefByPtr(const char *kernel) { return kernel; }
+int cuFuncGetParamInfo(void *kernel, size_t i, size_t *offset, size_t *size) { return *offset = 8 * i, *size = 8, i >= 3; }
+
+#define RETURNS(name, status) \
+  int name(void) { return status; }
+RETURNS(cuLaunchKernel, 0)
+RETURNS(hipModuleLaunchKernel, 0)
+RETURNS(hipLaunchKernel, 0)
+RETURNS(hipDrvLaunchKernelEx, 0)
+// The caller chooses the address.
+RETURNS(cuMemAlloc_v2, 0)
+RETURNS(hipMalloc, 0)
+RETURNS(cuMemFree_v2, 0)
+RETURNS(hipFree, 0)
+RETURNS(hipDeviceSynchronize, 0)
+RETURNS(hipMemcpyWithStream, 0)
+RETURNS(cuStreamBeginCapture_v2, (capturing = 1, 0))
+RETURNS(hipStreamBeginCapture, (capturing = 1, 0))
+RETURNS(cuStreamEndCapture, capturing = 0)
+RETURNS(hipStreamEndCapture, capturing = 0)
+RETURNS(cuGraphInstantiateWithFlags, 0)
+RETURNS(hipGraphInstantiateWithFlags, 0)
+RETURNS(cuGraphLaunch, 0)
+RETURNS(hipGraphLaunch, 0)
+int cuStreamIsCapturing(void *stream, int *status) { return *status = capturing, 0; }
+int hipStreamIsCapturing(void *stream, int *status) { return *status = capturing, 0; }
+
+// With dumps on, driver 580 lets waits succeed for a while after a fault, although the kernel already lists it.
+RETURNS(fault, faulted = 1)
+RETURNS(cuCtxSynchronize, faulted && late_waits-- <= 0 ? 700 : 0)
+
+int ioctl(int fd, unsigned long request, struct { uint32_t client, object, command, flags; uint64_t *parameters; } *control) {
+  if (control->command == 0x83de0328 && faulted) control->parameters[0] = 0x7000, control->parameters[8] = 1;
+  return 0;
+}
