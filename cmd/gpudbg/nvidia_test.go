@@ -69,6 +69,13 @@ func TestNVIDIAVariables(t *testing.T) {
 	}
 }
 
+func TestNVIDIAProgramChangesItsEnvironment(t *testing.T) {
+	m := newStandIn(t)
+	m.match(m.run("gpudbg watch -o dumps -- env LD_PRELOAD=libm.so.6 env"), `LD_PRELOAD=libm.so.6:\S+/recorder-`)
+	m.match(m.start("gpudbg watch -o dumps -- env CUDA_COREDUMP_FILE=mine.%p cudajob fault fault.raw").ends(1), "Memory fault in gather_rows")
+	m.leavesNothing()
+}
+
 func TestNVIDIAKeepsTheUsersFile(t *testing.T) {
 	m := newStandIn(t)
 	m.write("one name", "an earlier dump")

@@ -36,9 +36,9 @@ const (
 var (
 	frameworkFile = regexp.MustCompile(`-packages/(torch|triton|cupy\w*|jax\w*|numba\w*|tensorflow|cuda)/|/torchinductor_[^/]*/|/inductor_cache/|` +
 		`^<(frozen |eval_with_key>)|^/usr/include/|/include/(c\+\+|crt|hip|cuda_runtime)|tmpxft_`)
-	frameworkObject = regexp.MustCompile(`(^|/)(python[\d.]*t?|lib(python|c\b|pthread|stdc\+\+|ffi|cu(da|blas|dnn|fft|rand|solver|sparse)|nccl|rccl|amdhip|hip|roc|MIOpen|torch|c10)[^/]*|ld-[^/]*|gpusim|_ctypes[^/]*|_*triton_launcher[^/]*)$`)
+	frameworkObject = regexp.MustCompile(`(^|/)(python[\d.]*t?|lib(python|c\b|pthread|stdc\+\+|ffi|cu(da|blas|dnn|fft|rand|solver|sparse)|nccl|rccl|amdhip|hip|roc|MIOpen|torch|c10)[^/]*|ld-[^/]*|recorder-[0-9a-f]+\.so|gpusim|_ctypes[^/]*|_*triton_launcher[^/]*)$`)
 	// CUDA's runtime and the stubs that <<<>>> calls are linked into the program.
-	frameworkFunction = regexp.MustCompile(`^(_start$|libcudart_static_|__cuda|cuda[A-Z]|hip[A-Z]|__(wrapper__)?device_stub_|std::)|::__device_stub__`)
+	frameworkFunction = regexp.MustCompile(`^(_start$|libcudart_static_|__cuda|cuda[A-Z]|hip[A-Z]|__(wrapper__)?device_stub_|(std|cub|thrust|cutlass)::)|::__device_stub__`)
 	pythonLibrary     = regexp.MustCompile(`/lib(64)?/python3\.\d+t?/`)
 	packageFile       = regexp.MustCompile(`-packages/`)
 )
@@ -76,6 +76,8 @@ func HostStackOf(frames wave.HostStack) (stack HostStack) {
 		switch {
 		case f.File == "<string>" && i+1 < len(stack) && stack[i+1].Owner == FrameworkCode && stack[i+1].Language == wave.Python:
 			stack[i].Owner = FrameworkCode // It was made by exec.
+		case f.File == "<string>" && slices.ContainsFunc(stack[:i], func(inner HostFrame) bool { return inner.Function == "spawn_main" }):
+			stack[i].Owner = FrameworkCode
 		case f.Owner == UserCode && i > 0 && strings.HasSuffix(string(stack[i-1].File), "/torch/_dynamo/eval_frame.py") && stack[i-1].Function == "_fn":
 			stack[i].Owner = PackageCode // torch.compile has rewritten it, and its line is only near the true one.
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -66,6 +67,9 @@ func (s HostStack) Doing() string {
 	return fmt.Sprintf("in %s at %s", cmp.Or(s[:telling].callee(), shortName(s[telling].Function)), s[telling].Position())
 }
 
+// binding matches the C names of PyTorch's and Cython's methods.
+var binding = regexp.MustCompile(`^.*THPVariable_(\w+).*|^__pyx_pw_\w*_\d+(\w+)$`)
+
 // callee names what was called from outside some frames, past decorators and the interpreter's own glue.
 func (s HostStack) callee() string {
 	for _, f := range slices.Backward(s) {
@@ -74,6 +78,8 @@ func (s HostStack) callee() string {
 		case f.Function == "", f.Function == "wrapper", strings.Contains(object, "python3"), strings.HasPrefix(object, "libffi"), isStandardLibrary(string(f.Object)):
 		case isStandardLibrary(string(f.File)):
 			return path.Base(strings.TrimSuffix(strings.TrimSuffix(string(f.File), ".py"), "/__init__")) + "." + string(f.Function)
+		case binding.MatchString(string(f.Function)):
+			return binding.ReplaceAllString(string(f.Function), "$1$2")
 		default:
 			return shortName(f.Function)
 		}

@@ -172,7 +172,7 @@ func TestProfilerBesideTheRecorder(t *testing.T) {
 	dir := workspace(t, filepath.Join(*programs, "profiled"))
 	output, status := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "python3", "profiled.py").finish()
 	keepResults(t, dir, output)
-	if match(t, output, "(?s)kernels seen: 20.*Assertion.*no dumps once a profiler.*profiled.py:9"); status == 0 {
+	if match(t, output, "(?s)kernels seen: 20.*Assertion.*no dumps once a profiler.*profiled.py:10"); status == 0 {
 		t.Errorf("it ended with %d", status)
 	}
 }
@@ -194,4 +194,11 @@ func TestSelftest(t *testing.T) {
 	t.Parallel()
 	dir := compile(t, "busy")
 	match(t, run(t, dir, "gpudbg", "selftest", "--", "./app", "300"), "(?s)guards its waits.*All checks passed")
+}
+
+// Its pages come by faults of the GPU, which no wait may be held for.
+func TestManagedMemoryIsNoFault(t *testing.T) {
+	t.Parallel()
+	dir := compile(t, "managed")
+	match(t, run(t, dir, "gpudbg", "watch", "-o", "d", "--", "./app"), "^the result is right\n$")
 }

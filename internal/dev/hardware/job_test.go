@@ -81,6 +81,9 @@ func (j *job) finish() (output string, status int) {
 		j.seen.WriteString(j.lines.Text() + "\n")
 	}
 	_ = j.cmd.Wait()
+	if status := j.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return j.seen.String(), -int(status.Signal())
+	}
 	return j.seen.String(), j.cmd.ProcessState.ExitCode()
 }
 

@@ -29,3 +29,5 @@ func (r *Record) Damage(offset uintptr, value uint64) (repair func()) {
 	r.setWord(offset, value)
 	return func() { _, _ = r.file.WriteAt(before, int64(offset)) }
 }
+
+func (r *Record) Unwinds() uint64 { return r.header().unwinds }

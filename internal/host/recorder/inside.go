@@ -53,7 +53,7 @@ func (r *Record) Refusal() (command, status uint32) {
 func (r *Record) AwaitsGPU() bool {
 	h, before := r.header(), r.unready
 	r.unready = h.unready
-	return int64(h.blocked) > 0 || h.unready != before
+	return h.blocked != aHeader.blocked || h.unready != before
 }
 
 // FaultPages returns the pages at which NVIDIA's driver said that the GPU faulted.
@@ -84,6 +84,9 @@ func (r *Record) ReadPage(page wave.Address) []byte {
 	}
 	return h.page[:]
 }
+
+// TellOfAssertion has the program given the error of a failed assertion, which the driver's dump would replace. It comes before EndLoan.
+func (r *Record) TellOfAssertion() { r.setWord(unsafe.Offsetof(aHeader.asserted), 1) }
 
 // EndLoan lets the driver go on after its dump.
 func (r *Record) EndLoan() { r.setWord(unsafe.Offsetof(aHeader.wanted), 0) }

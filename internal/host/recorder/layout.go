@@ -103,7 +103,7 @@ type kernel struct {
 type header struct {
 	guarding, profiled                      uint64
 	stage                                   stage
-	error, refusal, blocked, unready, _     uint64
+	error, refusal, asserted, unready, _    uint64
 	now                                     tick
 	events, graphEvents, pastBuffers        uint64
 	unwinds                                 uint64
@@ -111,6 +111,7 @@ type header struct {
 	faults                                  [4]wave.Address
 	wanted, address, asked, answered, found uint64
 	page                                    [PageSize]byte
+	blocked                                 [2048]byte
 }
 
 // layout is never made. It gives the tables' places and sizes.

@@ -62,7 +62,7 @@ var dumps = map[string]string{"cuda": testenv.Fixture("cuda", "overrun.core.zst"
 
 func newBench(t testing.TB, vendor string) *bench {
 	b := &bench{TB: t, dir: t.TempDir(), vendor: vendor, dump: testcore.Open(t, dumps[vendor])}
-	run(t, testenv.Tool(t, "gcc"), "-shared", "-fPIC", "-w", "-Wl,-soname,libdriver.so", "-o", b.dir+"/libdriver.so", "testdata/driver.c", "-ldl")
+	run(t, testenv.Tool(t, "gcc"), "-shared", "-fPIC", "-w", "-pthread", "-Wl,-soname,libdriver.so", "-o", b.dir+"/libdriver.so", "testdata/driver.c", "-ldl")
 	b.table = symbols.New(b.dump.Snapshot, symbols.Options{})
 	d := b.dump.Snapshot.Waves[0].Dispatch
 	b.kernel = []string{b.table.KernelOf(d).Symbol, map[string]string{"cuda": "2", "hip": "8"}[vendor], fmt.Sprint(d.WorkgroupSize[0])}
@@ -88,6 +88,8 @@ func (b *bench) record(records bool, argv ...string) (string, *recorder.Record) 
 	record, err := r.Open(procfs.PID(cmd.Process.Pid))
 	testcore.Check(b, err)
 	b.Cleanup(record.Close)
+	record.TellOfAssertion()
+	record.EndLoan()
 	_ = input.Close()
 	if err := cmd.Wait(); err != nil && cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
 		b.Fatalf("%v\n%s", err, &output)
@@ -181,6 +183,17 @@ func TestStackInEachPython(t *testing.T) {
 		if want := []string{"jöb.py:4 in forward", "jöb.py:6 in step", "jöb.py:8 in <module>"}; !slices.Equal(got, want) {
 			t.Errorf("Python %s: %q, want %q", version, got, want)
 		}
+		// Each code object takes the place of the last.
+		b.expect(b.python(python, `pass`+"\n"+`for i in range(40): wait(); exec(compile("\n" * i + "launch()", "cell.py", "exec"))`), `Launched by cell.py:40\.`)
+	}
+}
+
+func TestNativeCallersAreToldApart(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "hip")
+	_, record := b.native(true, "100", "again")
+	if got := b.verdict(record).Launch.Stack.Where(); got != "native.c:30" || record.Unwinds() > 4 {
+		t.Errorf("it was launched by %s, and %d stacks were unwound", got, record.Unwinds())
 	}
 }
 
@@ -203,7 +216,7 @@ func TestLateFaultIsNotHidden(t *testing.T) {
 	b := newBench(t, "hip")
 	for _, records := range []bool{false, true} {
 		output, record := b.native(records, "1", "fault")
-		if code, _ := record.Failure(); output != "status 700\n" || code != 700 || !record.Guarding() || !slices.Equal(record.FaultPages(), []wave.Address{0x7000}) {
+		if code, _ := record.Failure(); output != "dumped\nstatus 710\n" || code != 710 || !record.Guarding() || !slices.Equal(record.FaultPages(), []wave.Address{0x7000}) {
 			t.Errorf("it printed %q, and the record has error %d at %v", output, code, record.FaultPages())
 		}
 		b.expect(record, map[bool]string{true: `Launched by native.c:18\.`, false: "--no-record"}[records])

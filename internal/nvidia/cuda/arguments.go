@@ -14,6 +14,7 @@ func (r *reader) Fields(d *wave.Dispatch, offset, size int) (fields []finding.Fi
 		// allocators align their blocks at least so, and put them near the kernel's code.
 		aligned, nearCode = 512, 1 << 38
 		nearBuffer        = 16 * blockSize
+		largestTensor     = 1 << 40
 	)
 	dump := DumpOf(r.Table.Snapshot())
 	if dump == nil {
@@ -27,7 +28,8 @@ func (r *reader) Fields(d *wave.Dispatch, offset, size int) (fields []finding.Fi
 		}
 	}
 	for at := (offset + 7) &^ 7; data.has(at, 8); at += 8 {
-		if tensor, ok := decodeTensorMap(data[at:]); ok && data.has(at, tensorMapSize) && (at-offset)%tensorMapAlignment == 0 && tensor.base>>32 != 0 {
+		if tensor, ok := decodeTensorMap(data[at:]); ok && data.has(at, tensorMapSize) && (at-offset)%tensorMapAlignment == 0 &&
+			tensor.base>>32 != 0 && tensor.extent() < largestTensor {
 			fields = append(fields, finding.Field{Offset: at, Type: "tensor map", Detail: tensor.String()})
 			at += tensorMapSize - 8
 			continue

@@ -3,6 +3,7 @@ package cuda
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -64,10 +65,17 @@ func (w *warp) assertionAt(pc wave.Address, position func(wave.Address) string) 
 	}
 	expressions, files := texts(assertExpression), texts(assertFile)
 	line, ok := recovery.Register(sass.Register{Number: assertLine})
+	given := len(expressions) == 0 && w.Dispatch != nil
+	if given {
+		expressions = textsAmong(w.Dispatch.Kernargs)
+	}
 	if !ok || len(expressions) == 0 || len(files) == 0 {
 		return nil
 	}
 	a := &finding.Assertion{Expression: only(expressions), File: only(files), Line: int(line)}
+	if given {
+		a.Note("The assertion's text is no constant. This is the one text among the kernel's arguments.")
+	}
 	if pc == w.Stop.Instruction.Value {
 		w.siteAt(pc).compare(a, position)
 	}
@@ -139,6 +147,18 @@ func (w *warp) Trapped() (trapped wave.LaneMask) {
 		}
 	}
 	return trapped
+}
+
+var sentence = regexp.MustCompile(`[ -~]{16,}\x00`)
+
+// textsAmong returns the message that a kernel was passed by value, as PyTorch's _assert_async is, if there is just one.
+func textsAmong(arguments []byte) []string {
+	found := sentence.FindAllIndex(arguments, 2)
+	if len(found) != 1 {
+		return nil
+	}
+	// What comes before its word is another argument's.
+	return []string{string(arguments[(found[0][0]+7)&^7 : found[0][1]-1])}
 }
 
 func only(texts []string) string {

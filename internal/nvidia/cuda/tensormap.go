@@ -75,8 +75,12 @@ func (m tensorMap) span(corner []int32) (first, last wave.Address, ok bool) {
 
 // String gives the sizes outermost first, as a tensor's shape is written.
 func (m tensorMap) String() string {
+	return fmt.Sprintf("%s %s over %s, in boxes of %s", m.element.name, shape(m.sizes), terminal.Size(m.extent()), shape(m.box))
+}
+
+func (m tensorMap) extent() uint64 {
 	_, last, _ := tensorMap{m.base, m.element, m.sizes, m.strides, m.sizes, false}.span(make([]int32, len(m.sizes)))
-	return fmt.Sprintf("%s %s over %s, in boxes of %s", m.element.name, shape(m.sizes), terminal.Size(uint64(last-m.base)+1), shape(m.box))
+	return uint64(last-m.base) + 1
 }
 
 func shape[T int32 | uint64](innermostFirst []T) string {

@@ -21,8 +21,10 @@ import (
 
 // process is a [source.Process] and a [source.Ender]. The driver dumps a process once, so it has at most one event.
 type process struct {
-	driver   *driver
-	pid      procfs.PID
+	driver *driver
+	pid    procfs.PID
+	// memory ends with the address space. It is nil for a process that may not be read, whose identity must do.
+	memory   *procfs.Memory
 	identity procfs.Identity
 	env      settings.Env
 	warn     source.Warn
@@ -68,6 +70,7 @@ func (d *driver) newProcess(t *tracer.Tracer, pid procfs.PID, warn source.Warn) 
 		driver: d, tracer: t, pid: pid, identity: identity, env: settings.Of(pid.Environment()), warn: warn, origin: source.OriginOf(pid),
 		ready: make(chan struct{}, 1), begun: make(chan struct{}), settled: make(chan struct{}), unlink: func() {},
 	}
+	p.memory, _ = pid.OpenMemory()
 	p.gone, p.markGone = context.WithCancel(context.Background())
 	var await func()
 	if status, _ := pid.Status(); d.dir != "" && p.env.File() == d.dumpPattern() && status.Inner == pid {
@@ -128,7 +131,10 @@ func closed(c <-chan struct{}) bool {
 	}
 }
 
-func (p *process) Alive() bool            { return p.gone.Err() == nil && p.identity.Alive() }
+func (p *process) Alive() bool {
+	return p.gone.Err() == nil && (p.memory == nil || p.memory.Alive()) && p.identity.Alive()
+}
+
 func (p *process) Ready() <-chan struct{} { return p.ready }
 func (p *process) UsesGPU() bool          { return p.gone.Err() == nil && usesGPU(p.pid) }
 
@@ -220,6 +226,9 @@ func (p *process) take() (*source.Moment, error) {
 	}
 	inside := p.insider()
 	if inside != nil {
+		if faultOf(p.dump.Snapshot) == wave.Abort {
+			inside.TellOfAssertion()
+		}
 		dump.FaultPages = inside.FaultPages()
 		if p.dump.Origin.FaultPages = dump.FaultPages; !hasMemory {
 			dump.Borrow(inside.ReadPage)
@@ -252,6 +261,9 @@ func (p *process) Close() {
 	p.MarkGone()
 	<-p.settled
 	p.driver.informed.Delete(p)
+	if p.memory != nil {
+		_ = p.memory.Close() // It was only read.
+	}
 	p.taken = true
 	_ = p.Resume()
 }

@@ -97,6 +97,7 @@ type Insider interface {
 	AwaitsGPU() bool
 	FaultPages() []wave.Address
 	ReadPage(page wave.Address) []byte
+	TellOfAssertion()
 	EndLoan()
 }
 

@@ -9,7 +9,7 @@ struct counters {
   uint64_t grid_id, others[8], launches;
 };
 
-enum { CANDIDATES = 1 << 17, FIRST_TRIAL = 2, LAST_TRIAL = 6, OTHER_GRIDS = 4096, REACH = 256 << 20, THREADS_HEAP = 64 << 20 };
+enum { CANDIDATES = 1 << 19, FIRST_TRIAL = 2, LAST_TRIAL = 6, OTHER_GRIDS = 1024, REACH = 256 << 20, THREADS_HEAP = 64 << 20 };
 
 static struct {
   Word address;

@@ -18,11 +18,11 @@ struct mmu_faults {
 enum {
   // Asking takes 90. The GPU stands still for several times this long over a fault, so the answer holds that long.
   QUICKEST_FAULT = 1000,
-  // How long a wait is held while the driver shows no sign of life.
-  UNTIL_DUMP = 10000000,
-  UNTIL_ERROR = 2000000,
-  // The thread that dumps may crash if the program ends sooner after its last command.
-  WINDING_DOWN = 300000,
+  // How long a wait is held while the driver shows no sign of life. On a crowded GPU it has taken over 10 s.
+  UNTIL_DUMP = 30000000,
+  UNTIL_ERROR = 5000000,
+  // The thread that dumps may crash if the program ends sooner after its last call.
+  WINDING_DOWN = 500000,
   RETRY_INTERVAL = 500,
 };
 
@@ -35,7 +35,9 @@ static struct session {
 } sessions[64];
 static unsigned session_count;
 
-static bool attached, suspended, dumped;
+// The steps of the process's one dump. It is expected once the program has been given a kernel's error.
+static bool expected, attached, suspended, dumped;
+static _Thread_local bool makes_dump;
 // Until doubt_until, a wait that succeeds is not believed.
 static uint64_t doubt_until, last_look, last_command;
 
@@ -90,15 +92,36 @@ static void look_for_faults(void) {
   STORE(last_look, microseconds());
 }
 
-static bool is_dumping(void) { return LOAD(attached) && !LOAD(dumped) && microseconds() < LOAD(doubt_until); }
+static bool is_dumping(void) { return (LOAD(expected) || LOAD(attached)) && !LOAD(dumped) && microseconds() < LOAD(doubt_until); }
+
+static void advance(enum stage from, enum stage to) {
+  uint64_t stage = from;
+  if (shared_header()) __atomic_compare_exchange_n(&shared_header()->stage, &stage, to, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+}
+
+// A failed assertion is reported before its dump has even begun, and the program may end at once.
+static void await_dump(void) {
+  struct header *header = shared_header();
+  if (LOAD(session_count) && !LOAD(attached) && !LOAD(expected) && !(header && header->profiled)) {
+    STORE(doubt_until, microseconds() + UNTIL_DUMP), STORE(expected, true);
+    advance(HEALTHY, DUMPING);
+  }
+  while (is_dumping()) usleep(RETRY_INTERVAL);
+  if (!LOAD(attached)) STORE(doubt_until, 0), advance(DUMPING, FAILED), advance(HEALTHY, FAILED);
+}
+
+NEEDED(Status, cuStreamQuery, Word stream);
 
 // A program that ends before its dump does would lose it.
 static void finish_dump(void *) {
+  if (!LOAD(session_count)) return;
   if (!LOAD(attached)) look_for_faults();
-  while (is_dumping() || microseconds() < (LOAD(attached) ? LOAD(last_command) + WINDING_DOWN : LOAD(doubt_until))) usleep(RETRY_INTERVAL);
+  if (!LOAD(attached) && is_kernels_error(CALL(cuStreamQuery, 0))) await_dump();
+  while (is_dumping() || awaits_dump()) usleep(RETRY_INTERVAL);
+  for (uint64_t end = microseconds() + UNTIL_ERROR, time; (time = microseconds()) < end && time < LOAD(last_command) + WINDING_DOWN;) usleep(RETRY_INTERVAL);
 }
 
-static void forget_sessions(void) { session_count = 0, doubt_until = 0, attached = false; }
+static void forget_sessions(void) { session_count = 0, doubt_until = last_command = 0, expected = attached = false; }
 
 static void add_session(int fd, const struct control *control) {
   unsigned count = LOAD(session_count), i = 0;
@@ -121,7 +144,7 @@ static void observe(int fd, const struct control *control) {
     if (shared_header()) STORE(shared_header()->stage, DUMPING);
   }
   if (!LOAD(attached)) return;
-  STORE(last_command, microseconds());
+  makes_dump = true;
   if (control->command == SUSPEND_CONTEXT) look_for_faults(), STORE(suspended, true);
   if (control->command == RESUME_CONTEXT) STORE(suspended, false), STORE(dumped, true);
   STORE(doubt_until, microseconds() + (LOAD(dumped) ? UNTIL_ERROR : UNTIL_DUMP));
@@ -132,7 +155,9 @@ EXPORTED int ioctl(int fd, unsigned long request, void *argument) {
   bool is_control = (uint32_t)request == CONTROL;
   if (is_control && LOAD(suspended) && control->command == READ_MEMORY && read_ahead(fd, control)) return observe(fd, control), 0;
   if (is_control && LOAD(suspended) && !LOAD(dumped) && control->command == RESUME_CONTEXT) lend_memory();
+  if (makes_dump) STORE(last_command, microseconds() + UNTIL_ERROR);
   int result = real_ioctl(fd, request, argument);
+  if (makes_dump) STORE(last_command, microseconds());
   if (!result) track_mappings(request, argument);
   if (!is_control || result || control->command >> 16 != DEBUGGER_CLASS) return result;
   if (control->status) {
@@ -145,24 +170,26 @@ EXPORTED int ioctl(int fd, unsigned long request, void *argument) {
   return result;
 }
 
+// Each thread has a flag, as an atomic count would wait for the driver's writes to the GPU.
+static uint8_t *blocked_flag(struct header *header) { return &header->blocked[thread_id() % LENGTH(header->blocked)]; }
+
 void begin_blocking(void) {
   struct header *header = shared_header();
-  if (header) COUNT(header->blocked);
+  if (header) STORE(*blocked_flag(header), 1);
 }
 
 Status end_blocking(Status status) {
-  // A failed assertion is reported before its dump is made, and the program may abort at once.
-  while (is_kernels_error(status) && is_dumping()) usleep(RETRY_INTERVAL);
+  enum { ASSERTION_FAILED = 710 };
+  if (is_kernels_error(status) && !makes_dump) await_dump();
   struct header *header = shared_header();
   if (!header) return status;
-  __atomic_sub_fetch(&header->blocked, 1, __ATOMIC_RELAXED);
+  STORE(*blocked_flag(header), 0);
   if (status == NOT_READY) COUNT(header->unready);
   if (!status && !LOAD(header->moved)) STORE(header->moved, 1);
-  if (is_kernels_error(status) && !header->error) {
-    uint64_t healthy = HEALTHY;
-    header->error = status;
-    __atomic_compare_exchange_n(&header->stage, &healthy, FAILED, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
-  }
+  if (!is_kernels_error(status)) return status;
+  // After a dump the driver forgets that it was an assertion, and the program's own message would change.
+  if (LOAD(header->asserted)) status = ASSERTION_FAILED;
+  if (!header->error) header->error = status;
   return status;
 }
 

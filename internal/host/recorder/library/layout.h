@@ -102,8 +102,10 @@ struct header {
   uint64_t stage, error;
   // The first of its dump's commands that the kernel refused, above the reason.
   uint64_t refusal;
-  // The calls that wait for the GPU now, and how often one has said that it is not ready.
-  uint64_t blocked, unready;
+  // A flag from the watcher: the dump shows a failed assertion.
+  uint64_t asserted;
+  // How often a call that waits for the GPU has said that it is not ready.
+  uint64_t unready;
   // A flag that each such call sets when it succeeds.
   uint64_t moved;
   Tick now;
@@ -117,6 +119,8 @@ struct header {
     uint64_t wanted, address, asked, answered, found;
     char page[PAGE_SIZE];
   } loan;
+  // By thread: it is in such a call now.
+  uint8_t blocked[2048];
 };
 
 struct record {

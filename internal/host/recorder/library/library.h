@@ -79,8 +79,8 @@ void name_kernel(struct kernel *kernel, const char *symbol);
 
 Key python_stack(void);
 void *python_address(void);
-// Calls for the same purpose, unless that is 0, and from the same depth are taken to have the same stack.
-Key native_stack(Key purpose);
+// Calls from the same place in Python, for the same subject and from the same depth are taken to have the same stack.
+Key native_stack(Key python, Key subject);
 
 // guard.c
 

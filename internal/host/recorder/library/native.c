@@ -1,43 +1,29 @@
 // The calling thread's native stack, as far as the Python interpreter.
 //
-// Unwinding by the tables takes 7 µs and more. So it is done once for each stack, and shows how far
-// each return address lies from the next. Later walks take those steps, and are believed only if
-// they arrive at a stack that the tables have given.
+// Unwinding by the tables takes 7 µs and more. So it is done once for each stack, and shows where each
+// return address lies. A later call has the same stack if those places hold the same addresses.
 #include "library.h"
 
-enum { STEPS = 1 << 14, LAST = 0xffff, STEP_BITS = 16 };
-// Each is a return address, and below it the words from its place to the next one's.
-static uint64_t steps[STEPS];
+enum { TRACES = 1 << 12, TRACE_WAYS = 16, PLACE_BITS = 16, CLAIMED = 1 };
+
+// Each step is a return address, and below it the words from the last one's place to its own.
+static struct trace {
+  Key stack;
+  uint64_t depth, steps[DEEPEST];
+} traces[TRACES];
+// What each trace was made for. They lie apart, so that a search reads two cache lines.
+static Key purposes[TRACES];
 // The calling thread's stack.
 static _Thread_local struct {
   const Word *low, *high;
 } bounds;
 
-static uint64_t *step_pair(Word pc) { return &steps[mix(pc, 0) % STEPS & -2]; }
-
-static unsigned step_after(Word pc) {
-  const uint64_t *pair = step_pair(pc);
-  uint64_t first = LOAD(pair[0]), entry = first >> STEP_BITS == pc ? first : LOAD(pair[1]);
-  return entry >> STEP_BITS == pc ? entry & LAST : 0;
-}
-
-static void learn_step(Word pc, unsigned step) {
-  uint64_t *pair = step_pair(pc), first = LOAD(pair[0]);
-  if (first >> STEP_BITS != pc) STORE(pair[1], first);
-  STORE(pair[0], pc << STEP_BITS | step);
-}
-
-// It returns 0 where the steps are not known.
-static Key retrace(const Word *place) {
-  Key key = 0;
-  for (int depth = 0; depth < DEEPEST && place < bounds.high; depth++) {
-    unsigned step = step_after(*place);
-    if (!step) return 0;
-    key = mix(key, *place);
-    if (step == LAST) return key;
-    place += step;
+static bool still_holds(const struct trace *trace, const Word *place) {
+  for (uint64_t i = 0, depth = LOAD(trace->depth); i < depth; i++) {
+    uint64_t step = LOAD(trace->steps[i]);
+    if ((place += (uint16_t)step) >= bounds.high || *place != step >> PLACE_BITS) return false;
   }
-  return place < bounds.high ? key : 0;
+  return true;
 }
 
 struct search {
@@ -90,43 +76,50 @@ static bool find_unwinder(void) {
   return unwinder.backtrace;
 }
 
-struct trace {
+struct walk {
   // The place of the last return address, and at first of the one to start from.
   const Word *place;
-  int depth;
-  Word pcs[DEEPEST];
+  struct trace trace;
 };
 
 static int visit_frame(void *context, void *state) {
   enum { GO_ON = 0, STOP = 4 };
-  struct trace *trace = state;
+  struct walk *walk = state;
   Word pc = unwinder.pc(context);
   // With a frame's PC comes the top of the frame that it called, in which that PC is saved.
   const Word *place = (const Word *)unwinder.frame_top(context) - 1;
-  if (place < trace->place) return GO_ON;
+  if (place < walk->place) return GO_ON;
   if (!pc || place >= bounds.high) return STOP;
-  while (place > trace->place && *place != pc) place--;
-  if (trace->depth) learn_step(trace->pcs[trace->depth - 1], place - trace->place < LAST ? place - trace->place : 0);
-  trace->place = place, trace->pcs[trace->depth++] = pc;
-  return trace->depth == DEEPEST || (pc >= unwinder.interpreter.start && pc < unwinder.interpreter.end) ? STOP : GO_ON;
+  while (place > walk->place && *place != pc) place--;
+  if (*place != pc || place - walk->place > UINT16_MAX) return STOP;
+  walk->trace.steps[walk->trace.depth++] = pc << PLACE_BITS | (place - walk->place);
+  walk->trace.stack = mix(walk->trace.stack, pc), walk->place = place;
+  return walk->trace.depth == DEEPEST || (pc >= unwinder.interpreter.start && pc < unwinder.interpreter.end) ? STOP : GO_ON;
 }
 
-static Key unwind(const Word *place) {
-  struct trace trace;
-  trace.place = place, trace.depth = 0;
-  COUNT(shared_header()->unwinds);
-  if (find_unwinder()) unwinder.backtrace(visit_frame, &trace);
-  if (!trace.depth) return 0;
-  if (trace.depth < DEEPEST) learn_step(trace.pcs[trace.depth - 1], LAST);
-  Key key = 0;
-  for (int i = 0; i < trace.depth; i++) key = mix(key, trace.pcs[i]);
+static void publish_trace(const struct trace *trace) {
   bool found;
-  struct stack *stack = stack_slot(key, &found);
-  if (!stack || found) return key;
-  stack->depth = trace.depth;
-  for (int i = 0; i < trace.depth; i++) describe(trace.pcs[i]), stack->sites[i] = mix(trace.pcs[i], 0);
-  publish(&stack->slot, key);
-  return key;
+  struct stack *stack = trace->depth ? stack_slot(trace->stack, &found) : NULL;
+  if (!stack || found) return;
+  stack->depth = trace->depth;
+  for (uint64_t i = 0; i < trace->depth; i++) describe(trace->steps[i] >> PLACE_BITS), stack->sites[i] = mix(trace->steps[i] >> PLACE_BITS, 0);
+  publish(&stack->slot, trace->stack);
+}
+
+static Key unwind(const Word *place, size_t set, Key purpose) {
+  struct walk walk;
+  walk.place = place, walk.trace.depth = walk.trace.stack = 0;
+  uint64_t turn = COUNT(shared_header()->unwinds);
+  if (find_unwinder()) unwinder.backtrace(visit_frame, &walk);
+  publish_trace(&walk.trace);
+  size_t way = 0;
+  while (way < TRACE_WAYS && LOAD(purposes[set + way])) way++;
+  size_t i = set + (way < TRACE_WAYS ? way : mix(turn, 0) % TRACE_WAYS);
+  if (__atomic_exchange_n(&purposes[i], CLAIMED, __ATOMIC_ACQ_REL) != CLAIMED) {
+    memcpy(&traces[i], &walk.trace, offsetof(struct trace, steps) + walk.trace.depth * sizeof(uint64_t));
+    STORE(purposes[i], purpose);
+  }
+  return walk.trace.stack;
 }
 
 static void find_bounds(void) {
@@ -140,21 +133,19 @@ static void find_bounds(void) {
   bounds.low = low, bounds.high = bounds.low + size / sizeof(Word);
 }
 
-__attribute__((noinline)) Key native_stack(Key purpose) {
-  // Each is a stack's key, and that mixed with its purpose, so that a torn one is not believed.
-  static struct {
-    Key stack, check;
-  } earlier[1 << 11];
+__attribute__((noinline)) Key native_stack(Key python, Key subject) {
   const Word *place = (const Word *)__builtin_frame_address(0) + 1;
   if (!bounds.low) find_bounds();
   // The end of a coroutine's stack is not known.
   if (place < bounds.low || place >= bounds.high) return 0;
-  Key call = mix(purpose, bounds.high - place);
-  __auto_type entry = &earlier[call % LENGTH(earlier)];
-  Key key = LOAD(entry->stack);
-  if (!purpose || LOAD(entry->check) != mix(call, key)) key = retrace(place);
-  if (!key || !is_known_stack(key)) key = unwind(place);
-  if (purpose) STORE(entry->stack, key), STORE(entry->check, mix(call, key));
+  Key purpose = mix(python + subject, bounds.high - place);
+  size_t set = purpose % TRACES & -TRACE_WAYS;
+  for (size_t i = set; i < set + TRACE_WAYS; i++) {
+    if (LOAD(purposes[i]) != purpose || !(python || still_holds(&traces[i], place))) continue;
+    Key key = LOAD(traces[i].stack);
+    if (LOAD(purposes[i]) == purpose && (!key || is_known_stack(key))) return key;
+  }
+  Key key = unwind(place, set, purpose);
   __asm__ volatile("" ::: "memory"); // A tail call would take this frame away.
   return key;
 }

@@ -35,6 +35,12 @@ static bool any_sm_has_faulted(void) {
   return false;
 }
 
+static bool is_blocked(const struct header *header) {
+  for (size_t i = 0; i < LENGTH(header->blocked); i++)
+    if (LOAD(header->blocked[i])) return true;
+  return false;
+}
+
 // An SM that has stopped counts only if the program waits, and nothing of it has got on for some looks.
 static void *watch_for_faults(void *state) {
   enum { INTERVAL = 500000, LOOKS = 4 };
@@ -43,7 +49,7 @@ static void *watch_for_faults(void *state) {
   for (int stuck = 0; LOAD(header->stage) == HEALTHY; usleep(INTERVAL)) {
     bool moved = __atomic_exchange_n(&header->moved, 0, __ATOMIC_RELAXED), polls = LOAD(header->unready) != unready;
     unready = LOAD(header->unready);
-    stuck = awaits_dump() || ((polls || (!moved && LOAD(header->blocked))) && any_sm_has_faulted()) ? stuck + 1 : 0;
+    stuck = awaits_dump() || ((polls || (!moved && is_blocked(header))) && any_sm_has_faulted()) ? stuck + 1 : 0;
     uint64_t healthy = HEALTHY;
     if (stuck == LOOKS && __atomic_compare_exchange_n(&header->stage, &healthy, ABORTED, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) abort();
   }

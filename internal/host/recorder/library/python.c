@@ -8,16 +8,16 @@ static const struct layout {
   int frame, in_record;
   // In a frame. 3.10 has an index for the instruction, and no owner.
   int previous, code, instruction, owner;
-  // In a code object.
-  int file, name, lines, first_line, instructions;
+  // In a code object. From 3.12 each has a serial number.
+  int file, name, lines, first_line, instructions, serial;
   // In a string, ASCII and not.
   int ascii, wide;
 } layouts[] = {
-    {"3.10.", 24, -1, 24, 32, 96, -1, 104, 112, 120, 40, -1, 48, 72},
-    {"3.11.", 56, 8, 48, 32, 56, 69, 112, 120, 136, 72, 184, 48, 72},
-    {"3.12.", 56, 0, 8, 0, 56, 70, 112, 120, 136, 68, 192, 40, 56},
-    {"3.13.", 72, -1, 8, 0, 56, 70, 112, 120, 136, 68, 200, 40, 56},
-    {"3.14.", 72, -1, 8, 0, 56, 74, 112, 120, 136, 68, 208, 40, 56},
+    {"3.10.", 24, -1, 24, 32, 96, -1, 104, 112, 120, 40, -1, -1, 48, 72},
+    {"3.11.", 56, 8, 48, 32, 56, 69, 112, 120, 136, 72, 184, -1, 48, 72},
+    {"3.12.", 56, 0, 8, 0, 56, 70, 112, 120, 136, 68, 192, 92, 40, 56},
+    {"3.13.", 72, -1, 8, 0, 56, 70, 112, 120, 136, 68, 200, 92, 40, 56},
+    {"3.14.", 72, -1, 8, 0, 56, 74, 112, 120, 136, 68, 208, 92, 40, 56},
 };
 
 // The same in each version.
@@ -78,6 +78,8 @@ static int offset_in(const void *frame, const void *code) {
 // Code is freed and its address used again, so the key takes in something of what it holds.
 static Key site_key(const void *frame, const void *code) {
   const struct layout *l = python.layout;
+  uint64_t serial = l->serial < 0 ? 0 : FIELD(uint32_t, code, l->serial);
+  if (serial) return mix(FIELD(Word, frame, l->instruction), serial << 32);
   const void *file = FIELD(void *, code, l->file), *lines = FIELD(void *, code, l->lines);
   Key place = mix((Word)code, (uint64_t)offset_in(frame, code) << 32 | FIELD(uint32_t, code, l->first_line));
   Key names = mix((Word)file + (FIELD(Word, file, OBJECT_LENGTH) << 48), FIELD(Word, code, l->name) << 16);

@@ -8,7 +8,7 @@ static struct record *record;
 static _Thread_local uint32_t thread;
 
 // Some of the stacks in the record. Its own slots lie a page apart, which is slow.
-static Key known_stacks[1 << 12];
+static Key known_stacks[1 << 14];
 
 // A child gets a record of its own.
 static void forget(void) {
@@ -113,12 +113,14 @@ struct event *add_event(struct event event, bool of_graph) {
   event.thread = thread_id();
   *place = event;
   STORE(place->tick, tick);
+  // A ring is cold, and the next atomic operation would wait for it.
+  __builtin_prefetch((char *)(place + 2), 1), __builtin_prefetch((char *)(place + 2) + 64, 1);
   return place;
 }
 
 struct event *add_traced_event(struct event event, bool of_graph) {
   event.python = python_stack();
-  event.native = native_stack(event.python ? mix(event.python, event.subject) : 0);
+  event.native = native_stack(event.python, event.subject);
   return add_event(event, of_graph);
 }
 
@@ -143,7 +145,7 @@ void note_capture_ended(const Word *graph) {
 }
 
 // Buffers come and go too often for two stacks. In Python, a native one would show only the framework.
-static Key nearest_stack(void) { return python_address() ? python_stack() : native_stack(0); }
+static Key nearest_stack(void) { return python_address() ? python_stack() : native_stack(0, 0); }
 
 static Key buffer_key(enum source source, Word address) { return address | (Key)source << 56; }
 static struct buffer *buffer_set(Key key) { return &record->buffers[mix(key, 0) % BUFFERS & -WAYS]; }
@@ -153,8 +155,10 @@ static uint64_t worth(const struct buffer *buffer) { return buffer->died ? buffe
 
 void note_allocation(enum source source, Word address, uint64_t size) {
   if (!address || !shared_record()) return;
-  Key key = buffer_key(source, address), allocated = nearest_stack();
+  Key key = buffer_key(source, address);
   struct buffer *set = buffer_set(key), *place = set;
+  __builtin_prefetch(set, 1), __builtin_prefetch((char *)set + 64, 1);
+  Key allocated = nearest_stack();
   for (int way = 0; way < WAYS && place->key != key; way++)
     if (set[way].key == key || worth(&set[way]) < worth(place)) place = &set[way];
   struct buffer before = *place;
@@ -166,6 +170,7 @@ void note_allocation(enum source source, Word address, uint64_t size) {
     STORE(past->key, 0);
     before.key = 0, *past = before;
     STORE(past->key, past_key);
+    __builtin_prefetch(past + 2, 1);
   }
   *place = (struct buffer){.born = COUNT(header->now), .size = size, .allocated = allocated};
   STORE(place->key, key);
@@ -176,9 +181,11 @@ uint64_t note_free(enum source source, Word address) {
   if (!address || !shared_record()) return 0;
   Key key = buffer_key(source, address);
   struct buffer *set = buffer_set(key);
+  __builtin_prefetch(set, 1);
+  Key freed = nearest_stack();
   for (struct buffer *buffer = set; buffer < set + WAYS; buffer++) {
     if (LOAD(buffer->key) != key || buffer->died) continue;
-    buffer->freed = nearest_stack();
+    buffer->freed = freed;
     STORE(buffer->died, COUNT(header->now));
     return buffer->size;
   }

@@ -1,8 +1,11 @@
 // Stands in for NVIDIA's driver and for HIP's runtime. A kernel's handle is its name, and it has three arguments of 8 bytes.
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <stddef.h>
+#include <pthread.h>
 #include <stdint.h>
+#include <stdio.h>
+
+int usleep(unsigned);
 
 static int capturing, faulted, late_waits = 3;
 
@@ -44,9 +47,24 @@ int hipStreamIsCapturing(void *stream, int *status) { return *status = capturing
 
 // With dumps on, driver 580 lets waits succeed for a while after a fault, although the kernel already lists it.
 RETURNS(fault, faulted = 1)
-RETURNS(cuCtxSynchronize, faulted && late_waits-- <= 0 ? 700 : 0)
 
 int ioctl(int fd, unsigned long request, struct { uint32_t client, object, command, flags; uint64_t *parameters; } *control) {
   if (control->command == 0x83de0328 && faulted) control->parameters[0] = 0x7000, control->parameters[8] = 1;
   return 0;
+}
+
+// After the error come the commands of its dump: attach, suspend and resume.
+static void *dump(void *unused) {
+  for (uint32_t *command = (uint32_t[]){0x83de0307, 0x83de0317, 0x83de0318, 0}; *command; command++) {
+    usleep(20000);
+    if (!command[1]) puts("dumped");
+    ioctl(3, 0xc020462a, (void *)(uint32_t[8]){1, 3, *command});
+  }
+  return NULL;
+}
+
+int cuCtxSynchronize(void) {
+  pthread_t thread;
+  if (!faulted || late_waits-- > 0) return 0;
+  return pthread_create(&thread, NULL, dump, NULL), 719;
 }

@@ -1,4 +1,4 @@
-// Usage: native SYMBOL BLOCKS THREADS LAUNCHES [fault]. It is linked with the stand-in.
+// Usage: native SYMBOL BLOCKS THREADS LAUNCHES [fault|again]. It is linked with the stand-in.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,8 +24,10 @@ int main(int argc, char **argv) {
     uint32_t client, object, command, flags, *parameters, size, status;
   } control = {1, 2, 0x83de0309, 0, &fatal, 4, 0};
   ioctl(3, 0xc020462a, &control);
-  if (argc > 5) fault();
+  if (argc > 5 && *argv[5] == 'f') fault();
   printf("status %d\n", cuCtxSynchronize());
+  if (argc > 5 && *argv[5] == 'a')
+    hipLaunchKernel(argv[1], (struct dim3){atoi(argv[2]), 1, 1}, (struct dim3){atoi(argv[3]), 1, 1}, NULL, 0, NULL);
   fflush(stdout);
   _Exit(0);
 }
