@@ -83,7 +83,10 @@ static Key site_key(const void *frame, const void *code) {
   const void *file = FIELD(void *, code, l->file), *lines = FIELD(void *, code, l->lines);
   Key place = mix((Word)code, (uint64_t)offset_in(frame, code) << 32 | FIELD(uint32_t, code, l->first_line));
   Key names = mix((Word)file + (FIELD(Word, file, OBJECT_LENGTH) << 48), FIELD(Word, code, l->name) << 16);
-  return place + names + mix(FIELD(Word, lines, OBJECT_LENGTH), (uint64_t)FIELD(uint8_t, lines, BYTES_DATA + FIELD(Word, lines, OBJECT_LENGTH) / 2) << 32);
+  // All of a short table of lines, and samples of a long one. Objects are padded to whole words.
+  Word length = FIELD(Word, lines, OBJECT_LENGTH), table = mix(length, 0);
+  for (Word at = 0; at < length; at += 8 + length / 32 * 8) table = mix(table, FIELD(Word, lines, BYTES_DATA + at));
+  return place + names + table;
 }
 
 static void describe(Key key, const void *frame, const void *code) {
