@@ -43,7 +43,7 @@ func infoHost(_ context.Context, c *Call) error {
 			state = strings.TrimSpace(state + " (GIL)")
 		}
 		if where == "" && len(t.Stack) > 0 {
-			where = "in " + t.Stack[0].Label()
+			where = t.Stack[0].Label()
 		}
 		table.Row(c.Host != nil && c.Host.ID == t.ID, fmt.Sprint("thread h", i+1), Plain.cellf("h%d", i+1), Number.cellf("%d", t.ID), Name.cell(string(t.Name)), Plain.cell(state), Plain.cell(where))
 	}

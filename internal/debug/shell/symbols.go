@@ -3,6 +3,7 @@ package shell
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"gpudbg/internal/base/terminal"
@@ -69,8 +70,13 @@ func infoScope(_ context.Context, c *Call) error {
 			return fmt.Errorf("no code that is loaded has %s", location)
 		}
 	}
-	variables, described := c.Symbols.Variables(addresses[0], 0, addresses[0])
-	if !described {
+	// The first instruction of a function or line is often that of a call inlined into it.
+	places := c.Symbols.Places(addresses[0])
+	level := max(0, slices.IndexFunc(places, func(p symbols.Place) bool {
+		return symbols.IsFunction(p.Function, location.Function) || location.Line > 0 && p.Line >= location.Line && symbols.IsFile(p.File, location.File)
+	}))
+	variables, described := c.Symbols.Variables(addresses[0], level, addresses[0])
+	if !described || len(places) == 0 {
 		return fmt.Errorf("%s has no debug info on its variables: compile with -g (nvcc: -G)", c.Symbols.Label(addresses[0]))
 	}
 	table, result := NewTable("Name", "Kind", "Size", "Type", "Here"), []scopedJSON{}
@@ -88,8 +94,12 @@ func infoScope(_ context.Context, c *Call) error {
 		table.Row(false, "", Name.cell(v.Name), Plain.cell(kind), Number.cellf("%d", v.Type.Size), Plain.cell(v.Type.Name), here)
 		result = append(result, scopedJSON{v.Name, typeJSON{Name: v.Type.Name, Size: v.Type.Size}, v.Parameter, kept})
 	}
-	c.Printf("Scope at %s:", addressesText(c, addresses[:1]))
-	table.Print(c)
+	c.Printf("Scope of %s at %v:", places[level].Function, addresses[0])
+	if len(result) == 0 {
+		c.Printf("It has no variables.")
+	} else {
+		table.Print(c)
+	}
 	c.Result = result
 	return nil
 }
