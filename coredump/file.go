@@ -1,13 +1,10 @@
 package coredump
 
 import (
-	"bytes"
 	"cmp"
 	"debug/elf"
-	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
 
 	"gpudbg/internal/amd/amdgpu"
 	"gpudbg/internal/base/terminal"
@@ -54,16 +51,10 @@ type description struct {
 type file struct {
 	description
 	*unpack.File
-	closed atomic.Bool
-}
-
-func (f *file) Close() error {
-	f.closed.Store(true)
-	return f.File.Close()
 }
 
 func openFile(path string, options Options) (*file, error) {
-	unpacking := unpack.Options{Expected: expectedSize}
+	unpacking := unpack.Options{Plan: planUnpacking}
 	if options.Progress != nil {
 		unpacking.Progress = func(done, total int64) { options.Progress(path, done, total) }
 	}
@@ -77,23 +68,6 @@ func openFile(path string, options Options) (*file, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return f, nil
-}
-
-// expectedSize refuses to unpack what is no core, or more than its headers describe.
-func expectedSize(head []byte) (int64, error) {
-	if _, err := corefile.ParseHeader(head); err != nil {
-		return 0, err
-	}
-	headers, err := corefile.ReadHeaders(bytes.NewReader(head))
-	switch {
-	case isCUDA(bytes.NewReader(head)):
-		return 0, nil // its sections, which hold everything, may be listed last
-	case errors.Is(err, corefile.ErrBadHeader):
-		return 0, err
-	case err != nil:
-		return 0, nil // headers longer than head are checked once unpacked
-	}
-	return headers.Length(), nil
 }
 
 func (f *file) read() (err error) {

@@ -3,13 +3,10 @@ package coredump
 import (
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"sort"
 
-	"golang.org/x/sys/unix"
-
 	"gpudbg/internal/base/ranges"
-	"gpudbg/internal/store/sparse"
 	"gpudbg/wave"
 )
 
@@ -17,12 +14,10 @@ import (
 type extent struct {
 	wave.Range
 	file   *file
-	fd     int
 	offset int64
 }
 
-// fileMemory reads with pread. Mapping the files would be no faster for scattered
-// small reads, and would crash if one shrank.
+// fileMemory is the memory that some files hold.
 type fileMemory struct {
 	extents   []extent // sorted, without overlaps
 	memoryMap *wave.MemoryMap
@@ -34,11 +29,10 @@ func newFileMemory(files []*file, memoryMap *wave.MemoryMap) *fileMemory {
 	// A host core's idea of GPU memory, if it has any, yields to the runtime's.
 	for _, fromRuntime := range []bool{true, false} {
 		for _, f := range files {
-			fd := int(f.Fd())
 			for _, s := range f.headers.Loads {
 				if present := f.present(s); present > 0 && s.FromRuntime == fromRuntime {
 					saved := wave.RangeOf(s.Start, uint64(present))
-					layers, sources = append(layers, saved), append(sources, extent{saved, f, fd, s.Offset})
+					layers, sources = append(layers, saved), append(sources, extent{saved, f, s.Offset})
 				}
 			}
 		}
@@ -83,33 +77,21 @@ func (m *fileMemory) ReadAt(p []byte, addr wave.Address) (int, error) {
 			return done, &wave.MemoryError{Address: at, Err: wave.ErrUnmapped}
 		}
 		n, err := e.read(p[done:][:min(uint64(len(p)-done), uint64(e.End-at))], at)
-		if err != nil {
-			return done, &wave.MemoryError{Address: at, Err: err}
+		if done += n; err != nil {
+			return done, &wave.MemoryError{Address: at + wave.Address(n), Err: err}
 		}
-		done += n
 	}
 	return len(p), nil
 }
 
 var errShrunk = fmt.Errorf("%w any more: the file has shrunk", wave.ErrNotSaved)
 
-// read bypasses os.File, whose lock two threads would fight over 80,000 times.
 func (e *extent) read(p []byte, at wave.Address) (int, error) {
-	if e.file.closed.Load() {
-		return 0, os.ErrClosed
+	n, err := e.file.ReadAt(p, e.offset+int64(at-e.Start))
+	if err != nil && errors.Is(err, io.EOF) {
+		err = errShrunk
 	}
-	for {
-		n, err := unix.Pread(e.fd, p, e.offset+int64(at-e.Start))
-		switch {
-		case errors.Is(err, unix.EINTR):
-		case err != nil:
-			return 0, err
-		case n == 0:
-			return 0, errShrunk
-		default:
-			return n, nil
-		}
-	}
+	return n, err
 }
 
 // Saved implements SavedMemory.
@@ -127,5 +109,5 @@ func (m *fileMemory) zerosAt(addr wave.Address) int64 {
 	if e == nil {
 		return 0
 	}
-	return min(sparse.HoleAt(e.file.File.File, e.offset+int64(addr-e.Start)), int64(e.End-addr))
+	return e.file.ZerosAt(e.offset+int64(addr-e.Start), int64(e.End-addr))
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/store/sparse"
 )
 
 // The limits of an archive. A job of 10,000 ranks stays within them with a folder of 20 files for each.
@@ -78,14 +79,27 @@ func (e *extraction) save(member member) error {
 		return err
 	}
 	defer packed.Close()
-	saved := &File{File: file}
-	if err := saved.fill(packed, e.buffer, Options{spent: e.size}); err != nil {
+	in := &intake{stream: packed, room: MaxSize - e.size}
+	if err := in.writeTo(sparse.NewWriter(file), e.buffer); err != nil {
 		return refusal{err}
 	}
-	e.size += saved.Size
+	e.size += in.read
 	// A log's lines without a year go by the time of their file.
 	_ = e.root.Chtimes(name, time.Time{}, member.ModTime())
-	return saved.Damage
+	return in.damage
+}
+
+func (in *intake) writeTo(out *sparse.Writer, buffer []byte) error {
+	for !in.ended {
+		batch, err := in.next(buffer)
+		if err != nil {
+			return err
+		}
+		if _, err := out.Write(batch); err != nil {
+			return tempError(err)
+		}
+	}
+	return out.Finish()
 }
 
 // create returns a file to fill, or nil for a hard link. As in tar, a later member replaces an earlier.

@@ -94,7 +94,7 @@ func windowFor(r io.Reader) uint64 {
 }
 
 func openZstd(packed io.Reader, window uint64) (io.Reader, error) {
-	decoder, err := zstd.NewReader(packed, zstd.WithDecoderMaxWindow(window), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
+	decoder, err := zstd.NewReader(&runFiller{packed: bufio.NewReader(packed)}, zstd.WithDecoderMaxWindow(window), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
 	return zstdReader{decoder, window}, err
 }
 

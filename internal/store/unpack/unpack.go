@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
 
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/store/safefile"
@@ -20,89 +23,135 @@ var errTooLarge = fmt.Errorf("unpacks to more than the limit of %s", terminal.Si
 
 // Options bounds and reports an unpacking.
 type Options struct {
-	// spent is how much of MaxSize earlier files have used.
-	spent int64
-	// Expected, if set, looks at the first bytes and says how many are of use, or
-	// refuses them. The rest is left packed. A result of 0 means all.
-	Expected func(head []byte) (int64, error)
+	// Plan, if set, looks at the first bytes and says what to expect, or refuses them.
+	Plan func(head []byte) (Plan, error)
 	// Progress, if set, is told how many packed bytes have been read.
 	Progress func(done, total int64)
 }
 
-// File is the plain contents of a file, for random access.
+// Plan is what the start of a compressed file says of the rest.
+type Plan struct {
+	// Size is how many bytes are of use, or 0 for all. The rest is left packed.
+	Size int64
+	// Bulk, which is sorted, will probably never be read. It is slow to read if it is.
+	Bulk []Span
+}
+
+// Span is a part of a file.
+type Span struct{ Start, End int64 }
+
+// File is the plain contents of a file, for random access by any number of goroutines.
 type File struct {
-	*os.File
 	Size int64
 	// Damage is set if the packed data broke off. The contents up to there are kept.
 	Damage error
+
+	file   *os.File
+	fd     int
+	closed atomic.Bool
+	// pieces is nil if the file is not compressed.
+	pieces *pieces
 }
 
-// Open opens a regular file. A compressed one is unpacked, sparsely, into a file
-// in the temporary folder that disappears on Close.
+// Open opens a regular file. A compressed one is read to its end.
 func Open(path string, options Options) (*File, error) {
-	f, size, err := safefile.Open(path)
+	file, size, err := safefile.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	if !IsPacked(f) {
-		return &File{File: f, Size: size}, nil
+	f := &File{Size: size, file: file, fd: int(file.Fd())}
+	if !IsPacked(file) {
+		return f, nil
 	}
-	defer f.Close()
-	plain, err := spool(&countingReader{r: f, total: size, report: options.Progress}, options)
+	err = f.unpack(options)
 	if options.Progress != nil {
 		options.Progress(size, size)
 	}
 	if err != nil {
+		f.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return plain, nil
+	return f, nil
 }
 
-func spool(packed *countingReader, options Options) (*File, error) {
-	r, err := NewReader(packed)
+func (f *File) unpack(options Options) error {
+	stream, err := NewReader(&countingReader{r: f.file, total: f.Size, report: options.Progress})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer r.Close()
-	scratch, err := safefile.Scratch("")
-	if err != nil {
-		return nil, tempError(err)
+	in := &intake{stream: stream, makePlan: options.Plan, room: MaxSize}
+	f.pieces = &pieces{packed: f.file}
+	if err = f.pieces.fill(in); err == nil && in.read == 0 && in.damage != nil {
+		return fmt.Errorf("the compressed data is damaged or cannot be read: %w", in.damage)
 	}
-	file := &File{File: scratch}
-	if err = file.fill(r, make([]byte, 1<<20), options); err == nil && file.Size == 0 && file.Damage != nil {
-		err = fmt.Errorf("the compressed data is damaged or cannot be read: %w", file.Damage)
-	}
-	if err != nil {
-		scratch.Close()
-		return nil, err
-	}
-	return file, nil
+	f.Size, f.Damage = in.read, in.damage
+	return err
 }
 
-func (f *File) fill(r io.Reader, buffer []byte, options Options) error {
-	out, wanted := sparse.NewWriter(f.File), int64(0)
-	for wanted == 0 || f.Size <= wanted {
-		n, readErr := ReadSome(r, buffer)
-		if f.Size == 0 && options.Expected != nil && (n > 0 || errors.Is(readErr, io.EOF)) {
-			var err error
-			if wanted, err = options.Expected(buffer[:n]); err != nil {
-				return err
-			}
-		}
-		if f.Size += int64(n); f.Size > MaxSize-options.spent {
-			return errTooLarge
-		}
-		if _, err := out.Write(buffer[:n]); err != nil {
-			return tempError(err)
-		}
-		if readErr != nil {
-			if !errors.Is(readErr, io.EOF) {
-				f.Damage = readErr
-			}
-			break
+// ReadAt implements io.ReaderAt. It bypasses os.File, whose lock two threads would fight over
+// 80,000 times. Mapping the file would be no faster for small reads, and would crash if it shrank.
+func (f *File) ReadAt(p []byte, offset int64) (done int, err error) {
+	switch {
+	case f.closed.Load():
+		return 0, os.ErrClosed
+	case f.pieces != nil:
+		return f.pieces.ReadAt(p, offset)
+	}
+	for done < len(p) {
+		switch n, err := unix.Pread(f.fd, p[done:], offset+int64(done)); {
+		case n > 0:
+			done += n
+		case err == nil:
+			return done, io.EOF
+		case !errors.Is(err, unix.EINTR):
+			return done, err
 		}
 	}
-	return out.Finish()
+	return done, nil
+}
+
+// ZerosAt returns how many bytes from offset on, up to limit, are known to be zeros without reading them.
+func (f *File) ZerosAt(offset, limit int64) int64 {
+	if f.pieces != nil {
+		return f.pieces.zerosAt(offset, limit)
+	}
+	return min(sparse.HoleAt(f.file, offset), limit)
+}
+
+// Close also removes what was unpacked.
+func (f *File) Close() error {
+	if f.closed.Store(true); f.pieces != nil {
+		f.pieces.spool.close()
+	}
+	return f.file.Close()
+}
+
+// intake reads a stream within its plan and a limit.
+type intake struct {
+	stream     io.Reader
+	makePlan   func(head []byte) (Plan, error)
+	plan       Plan
+	read, room int64
+	ended      bool
+	// damage is why the stream broke off.
+	damage error
+}
+
+// next fills buffer, unless the stream ends.
+func (in *intake) next(buffer []byte) (_ []byte, err error) {
+	n, readErr := ReadSome(in.stream, buffer)
+	if in.read == 0 && in.makePlan != nil && (n > 0 || errors.Is(readErr, io.EOF)) {
+		if in.plan, err = in.makePlan(buffer[:n]); err != nil {
+			return nil, err
+		}
+	}
+	if in.read += int64(n); in.read > in.room {
+		return nil, errTooLarge
+	}
+	if in.ended = readErr != nil || in.plan.Size > 0 && in.read > in.plan.Size; !errors.Is(readErr, io.EOF) {
+		in.damage = readErr
+	}
+	return buffer[:n], nil
 }
 
 // ReadSome is io.ReadFull, but keeps a clean end apart from a stream that breaks off.
