@@ -24,8 +24,7 @@ type fileMemory struct {
 }
 
 func newFileMemory(files []*file, memoryMap *wave.MemoryMap) *fileMemory {
-	var layers []wave.Range
-	var sources []extent
+	layers, sources := make([]wave.Range, 0, len(memoryMap.Mappings)), make([]extent, 0, len(memoryMap.Mappings))
 	// A host core's idea of GPU memory, if it has any, yields to the runtime's.
 	for _, fromRuntime := range []bool{true, false} {
 		for _, f := range files {
@@ -44,7 +43,7 @@ func newFileMemory(files []*file, memoryMap *wave.MemoryMap) *fileMemory {
 			reserved = append(reserved, mapping.Range)
 		}
 	}
-	m := &fileMemory{memoryMap: memoryMap}
+	m := &fileMemory{memoryMap: memoryMap, extents: make([]extent, 0, len(sources))}
 	for _, visible := range ranges.Overlay(append(reserved, layers...)) {
 		if visible.Layer < len(reserved) {
 			continue

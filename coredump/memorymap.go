@@ -3,6 +3,7 @@ package coredump
 import (
 	"cmp"
 	"debug/elf"
+	"slices"
 	"sort"
 	"strings"
 
@@ -20,8 +21,8 @@ func (p *pair) memoryMap() *wave.MemoryMap {
 	if own := p.gpu.own.memoryMap; own != nil {
 		return own
 	}
-	var layers []wave.Mapping
 	host := cmp.Or(p.host, p.gpu)
+	layers := make([]wave.Mapping, 0, len(p.gpu.headers.Loads)+len(host.headers.Loads)+len(host.mappedFiles))
 	result := &wave.MemoryMap{Complete: host.listsEveryMapping()}
 	for _, fromRuntime := range []bool{true, false} {
 		for _, f := range p.files() {
@@ -40,7 +41,9 @@ func (p *pair) memoryMap() *wave.MemoryMap {
 	for i := range layers {
 		bounds[i] = layers[i].Range
 	}
-	for _, visible := range ranges.Overlay(bounds) {
+	parts := ranges.Overlay(bounds)
+	result.Mappings = slices.Grow(result.Mappings, len(parts))
+	for _, visible := range parts {
 		mapping := layers[visible.Layer]
 		mapping.Range = visible.Range
 		result.Mappings = append(result.Mappings, mapping)

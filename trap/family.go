@@ -71,11 +71,15 @@ func (f *Family) SCC(r *Registers) bool { return f.scc.isSet(r) }
 
 // Fields names the parts of a register, such as "status" or "ttmp6", lowest first.
 func (f *Family) Fields(name string) []wave.Field {
-	all := []field{
+	if !slices.Contains(registerNames[:], name) {
+		return nil
+	}
+	all := make([]field, 0, 96)
+	all = append(all,
 		f.scc, f.halt, f.step, f.trapOnWatch, f.skipExport,
 		f.slot, f.waveInGroup, f.workgroup[0], f.workgroup[1], f.workgroup[2], f.yzValid,
 		f.stopped, f.wasHalted, f.trapID, f.initialized, f.anonymous,
-	}
+	)
 	if f.parksFrom != 0 {
 		all = append(all, f.parkedLow, f.parkedHigh)
 	}

@@ -21,6 +21,7 @@ const (
 	rdnaNamedSGPRs = 106
 	// maxVectorRegisters is what a state word can describe: 1024, and 120 shared.
 	maxVectorRegisters = 1144
+	commonRegisters    = 128
 )
 
 type registerClass uint8
@@ -43,14 +44,21 @@ type Place struct {
 	class registerClass
 }
 
-var numberedNames = sync.OnceValue(func() (names [systemClass][]string) {
+// The names are made once, in two steps, as few waves have more than a hundred registers of a class.
+var (
+	commonNames = sync.OnceValue(func() [systemClass][]string { return numberedNames(commonRegisters) })
+	allNames    = sync.OnceValue(func() [systemClass][]string { return numberedNames(maxVectorRegisters) })
+)
+
+func numberedNames(count int) (names [systemClass][]string) {
 	for class, prefix := range [...]string{"s", "v", "a"} {
-		for n := range maxVectorRegisters {
-			names[class] = append(names[class], prefix+strconv.Itoa(n))
+		names[class] = make([]string, count)
+		for n := range count {
+			names[class][n] = prefix + strconv.Itoa(n)
 		}
 	}
 	return names
-})
+}
 
 // Place returns where a register is saved. The saved "pc" of a parked wave is not
 // its true one: edit that, and "scc", through package trap.
@@ -64,7 +72,10 @@ func (r *Record) Place(name string) (Place, bool) {
 }
 
 func (r *Record) places() []Place {
-	s, names := r.shape, numberedNames()
+	s, names := r.shape, commonNames()
+	if max(s.vgprs+s.sharedVGPRs, s.agprs) > commonRegisters {
+		names = allNames()
+	}
 	places := make([]Place, 0, s.vgprs+s.agprs+s.sharedVGPRs+s.sgprs+32)
 	next := r.start
 	for _, part := range [...]struct {
@@ -158,7 +169,10 @@ func (r *Record) Registers() (*wave.Registers, error) {
 	}
 	whole, family := err == nil, r.ABI().Family
 
-	registers := new(wave.Registers)
+	s, values := r.shape, make([]uint32, r.shape.vectorBytes()/4)
+	registers := &wave.Registers{
+		Scalar: make([]wave.Register, 0, rdnaNamedSGPRs), Vector: make([]wave.Register, 0, s.vgprs+s.sharedVGPRs), System: make([]wave.Register, 0, 2*ttmpCount),
+	}
 	classes := [...]*[]wave.Register{&registers.Scalar, &registers.Vector, &registers.Accumulation, &registers.System}
 	for _, place := range r.places() {
 		bytes := raw[place.Address-r.start:][:place.Bits/8*max(place.Lanes, 1)]
@@ -166,7 +180,7 @@ func (r *Record) Registers() (*wave.Registers, error) {
 		if !whole {
 			_, lost = r.memory().ReadAt(bytes, place.Address)
 		}
-		register := place.register(bytes)
+		register := place.register(bytes, values[min(len(values), int(place.Address-r.start)/4):])
 		switch {
 		case lost != nil:
 			register.Missing = ^wave.LaneMask(0)
@@ -204,11 +218,12 @@ func (r *Record) VectorWord(n, lane int) (uint32, bool) {
 	return word, err == nil
 }
 
-func (p *Place) register(bytes []byte) wave.Register {
+// register keeps the values of its lanes at the start of room.
+func (p *Place) register(bytes []byte, room []uint32) wave.Register {
 	register := wave.Register{Name: p.Name, Bits: p.Bits}
 	switch {
 	case p.Lanes > 0:
-		register.Lanes = make([]uint32, p.Lanes)
+		register.Lanes = room[:p.Lanes:p.Lanes]
 		for lane := range register.Lanes {
 			register.Lanes[lane] = binary.LittleEndian.Uint32(bytes[4*lane:])
 		}

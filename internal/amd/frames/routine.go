@@ -2,7 +2,7 @@ package frames
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -22,9 +22,14 @@ const (
 	maxSteps  = 4 << 20
 )
 
-// routine is a function's code, and what is known on entering each of its blocks.
+// routine is a function where it is loaded.
 type routine struct {
-	start  wave.Address
+	start wave.Address
+	*flow
+}
+
+// flow is a function's code, and what is known on entering each of its blocks. It holds at any address.
+type flow struct {
 	code   []byte
 	target isa.Target
 	// decoded is indexed by offset / 4, and has the instructions that can be reached.
@@ -32,8 +37,8 @@ type routine struct {
 	// leaders marks the words that are the targets of jumps.
 	leaders []bool
 	blocks  map[int32]*state
-	// callees are the targets of calls and tail calls that the code itself gives.
-	callees []wave.Address
+	// callees are the targets of calls and tail calls that the code itself gives, as offsets.
+	callees []int32
 	// scaledStack is true if the stack pointer counts the bytes of all lanes.
 	scaledStack bool
 	err         error
@@ -52,6 +57,9 @@ type analyses struct {
 	routines, unnamed, callSites, frameTables sync.Map
 }
 
+// flows are those of one code object, by their offsets in it.
+type flows struct{ sync.Map }
+
 type routineKey struct {
 	start  wave.Address
 	target isa.Target
@@ -68,12 +76,22 @@ func once[K comparable, V any](m *sync.Map, key K, compute func() V) V {
 
 func routineOf(table *symbols.Table, code wave.Range, target isa.Target) *routine {
 	return once(&symbols.Attached[analyses](table).routines, routineKey{code.Start, target}, func() *routine {
-		r := &routine{start: code.Start, target: target, scaledStack: !target.HasArchitectedScratch()}
-		r.code, r.err = table.Code(wave.RangeOf(code.Start, min(code.Size(), maxRoutineSize)))
-		if len(r.code) >= 4 {
-			r.err = r.analyse()
+		bytes, err := table.Code(wave.RangeOf(code.Start, min(code.Size(), maxRoutineSize)))
+		analyse := func() *flow {
+			r := &routine{code.Start, &flow{code: bytes, target: target, scaledStack: !target.HasArchitectedScratch(), err: err}}
+			if len(bytes) >= 4 {
+				r.err = r.analyse()
+			}
+			return r.flow
 		}
-		return r
+		// The dumps of a job have the same code, unless it has been written over.
+		if object := table.ObjectAt(code.Start); object != nil && err == nil {
+			key := routineKey{code.Start - object.LoadAddress, target}
+			if known := once(&symbols.Shared[flows](table, code.Start).Map, key, analyse); slices.Equal(known.code, bytes) {
+				return &routine{code.Start, known}
+			}
+		}
+		return &routine{code.Start, analyse()}
 	})
 }
 
@@ -82,7 +100,8 @@ func unnamedRoutine(table *symbols.Table, kernel *symbols.Function, pc wave.Addr
 	all := once(&symbols.Attached[analyses](table).unnamed, routineKey{kernel.Start, target}, func() []*routine {
 		found := []*routine{routineOf(table, kernel.Range, target)}
 		for i := 0; i < len(found); i++ {
-			for _, callee := range found[i].callees {
+			for _, offset := range found[i].callees {
+				callee := found[i].start + wave.Address(offset)
 				if len(found) < maxUnnamed && !slices.ContainsFunc(found, func(r *routine) bool { return r.start == callee }) {
 					code := wave.RangeOf(callee, maxUnnamedSize).Intersect(kernel.Object.Range())
 					if f := table.FunctionAt(callee); f != nil {
@@ -141,7 +160,7 @@ func (r *routine) analyse() error {
 	for steps := 0; len(pending) > 0; {
 		if steps > maxSteps || len(r.blocks) > maxBlocks {
 			r.blocks = nil
-			return fmt.Errorf("the function at %s is too large to follow", r.start)
+			return errors.New("it is too large")
 		}
 		offset := pending[0]
 		pending = pending[1:]
@@ -166,8 +185,8 @@ func (r *routine) run(offset int32, reach func(int32, *state)) (steps int) {
 		if hasTarget && in.Flow != isa.Call && r.inside(target) {
 			reach(target, s)
 			steps += mergeCost
-		} else if callee := r.start + wave.Address(target); hasTarget && len(r.callees) < maxUnnamed && !slices.Contains(r.callees, callee) {
-			r.callees = append(r.callees, callee)
+		} else if hasTarget && len(r.callees) < maxUnnamed && !slices.Contains(r.callees, target) {
+			r.callees = append(r.callees, target)
 		}
 		if offset += int32(in.Size); !in.Flow.FallsThrough() || !r.inside(offset) {
 			return steps + 1

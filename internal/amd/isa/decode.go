@@ -10,8 +10,14 @@ import (
 )
 
 // Decode decodes the instruction at the start of code. Give it MaxSize bytes, or all that there are.
+// The result is shared, and must not be changed.
 func (t Target) Decode(code []byte) (*Instruction, error) {
-	d := decoder{Target: t, code: code, in: &Instruction{Target: t}}
+	slot := t.slotFor(code)
+	if known := slot.Load(); known.starts(t, code) {
+		return &known.Instruction, nil
+	}
+	fresh := &decoded{Instruction: Instruction{Target: t}}
+	d := decoder{Target: t, code: code, in: &fresh.Instruction}
 	d.decode()
 	switch {
 	case d.in.Size > len(code):
@@ -19,6 +25,9 @@ func (t Target) Decode(code []byte) (*Instruction, error) {
 	case d.invalid:
 		return nil, fmt.Errorf("%#08x is %w", d.word(0), ErrInvalid)
 	}
+	d.in.findEffects()
+	copy(fresh.code[:], code)
+	slot.Store(fresh)
 	return d.in, nil
 }
 

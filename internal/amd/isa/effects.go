@@ -2,10 +2,19 @@ package isa
 
 import "strings"
 
+func (in *Instruction) findEffects() {
+	if in.Second != nil {
+		in.Second.findEffects()
+	}
+	in.reads, in.writes = in.findReads(), in.findWrites()
+}
+
 // Reads returns every register whose value the instruction may use, those that
 // its text does not show included. Image instructions name only part of their
 // address, and gfx9's register indexing mode is not seen here.
-func (in *Instruction) Reads() RegSet {
+func (in *Instruction) Reads() RegSet { return in.reads }
+
+func (in *Instruction) findReads() RegSet {
 	var set RegSet
 	for _, o := range in.Src {
 		set = set.Union(o.Regs())
@@ -126,7 +135,9 @@ func (in *Instruction) hasHalfResult() bool {
 // Writes returns every register that the instruction may change, those that its
 // text does not show included. While gfx9's register indexing is on
 // (s_set_gpr_idx_on), a vector result may land in a higher register.
-func (in *Instruction) Writes() RegSet {
+func (in *Instruction) Writes() RegSet { return in.writes }
+
+func (in *Instruction) findWrites() RegSet {
 	var set RegSet
 	for _, o := range in.Dst {
 		set = set.Union(o.Regs())

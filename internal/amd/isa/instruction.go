@@ -34,6 +34,8 @@ type Instruction struct {
 	// Second is the other half of a dual-issue instruction, else nil. Both
 	// halves read their operands before either writes.
 	Second *Instruction
+
+	reads, writes RegSet
 }
 
 // Format is an instruction's encoding.

@@ -22,8 +22,11 @@ func (p *Program) BarrierAt(pc wave.Address) (wave.Address, bool) {
 
 // OnlyTraps reports whether the trap at pc is all that its kernel does.
 func (p *Program) OnlyTraps(pc wave.Address) bool {
+	if _, kernel, _ := p.code.Function(pc); !kernel {
+		return false
+	}
 	f := p.functionAt(pc)
-	if f == nil || !f.kernel {
+	if f == nil {
 		return false
 	}
 	trap, _ := f.search(pc)

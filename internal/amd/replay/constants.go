@@ -14,7 +14,7 @@ const relativeLength = 8
 
 // relative evaluates an address that code makes from its own PC, if ops start with that.
 func (p *Program) relative(ops []*op) (wave.Address, bool) {
-	if !strings.HasPrefix(ops[0].Name, "s_getpc") || len(ops[0].Dst) == 0 {
+	if len(ops) == 0 || !strings.HasPrefix(ops[0].Name, "s_getpc") || len(ops[0].Dst) == 0 {
 		return 0, false
 	}
 	pair := ops[0].Dst[0].Reg
@@ -46,12 +46,21 @@ func (p *Program) Constants(code wave.Range) []wave.Address {
 	if code.Size() > maxFunction {
 		return nil
 	}
-	ops, _ := p.decodeRange(code)
+	bytes, _ := p.code.Code(code)
 	var addresses []wave.Address
-	for i := range ops {
-		if address, ok := p.relative(ops[i:]); ok {
-			addresses = append(addresses, address)
+	for at := 0; at < len(bytes); {
+		in, err := p.target.Decode(bytes[at:])
+		if err != nil {
+			at += 4
+			continue
 		}
+		if strings.HasPrefix(in.Name, "s_getpc") {
+			ops, _ := p.decodeSome(code.Start+wave.Address(at), bytes[at:], relativeLength)
+			if address, ok := p.relative(ops); ok {
+				addresses = append(addresses, address)
+			}
+		}
+		at += in.Size
 	}
 	return addresses
 }

@@ -31,6 +31,11 @@ type Program struct {
 	code      Code
 	ops       map[wave.Address]*op
 	functions map[wave.Address]*function
+	// latest is the function that was read last, which spares the interpreter a read for each instruction.
+	latest struct {
+		start wave.Address
+		code  []byte
+	}
 }
 
 // NewProgram returns the program of a target. It reads nothing.
@@ -66,6 +71,9 @@ type function struct {
 
 // ReadAt implements [interp.Code].
 func (p *Program) ReadAt(b []byte, addr wave.Address) (int, error) {
+	if at := addr - p.latest.start; at < wave.Address(max(len(p.latest.code)-len(b), 0)) {
+		return copy(b, p.latest.code[at:]), nil
+	}
 	want := wave.RangeOf(addr, uint64(len(b)))
 	code, err := p.code.Code(want)
 	return copy(b, code), err
@@ -110,19 +118,20 @@ func (p *Program) functionAt(pc wave.Address) *function {
 	if f, ok := p.functions[extent.Start]; ok {
 		return f
 	}
-	ops, whole := p.decodeRange(extent)
-	f := &function{Range: extent, kernel: kernel, ops: ops, open: !whole}
+	code, err := p.code.Code(extent)
+	p.latest.start, p.latest.code = extent.Start, code
+	ops, whole := p.decodeSome(extent.Start, code, len(code))
+	f := &function{Range: extent, kernel: kernel, ops: ops, open: !whole || err != nil}
 	p.functions[extent.Start] = f
 	p.link(f)
 	return f
 }
 
-// decodeRange decodes what it can of some code, and reports whether that was all.
-func (p *Program) decodeRange(extent wave.Range) (ops []*op, whole bool) {
-	code, err := p.code.Code(extent)
-	whole = err == nil
-	for at := 0; at < len(code); {
-		o := p.decode(extent.Start+wave.Address(at), code[at:])
+// decodeSome decodes what it can of some code, up to limit instructions, and reports whether it skipped none.
+func (p *Program) decodeSome(start wave.Address, code []byte, limit int) (ops []*op, whole bool) {
+	whole = true
+	for at := 0; at < len(code) && len(ops) < limit; {
+		o := p.decode(start+wave.Address(at), code[at:])
 		if o == nil {
 			whole = false
 			at += 4

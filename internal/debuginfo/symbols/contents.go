@@ -25,6 +25,7 @@ type contents struct {
 	symbols      func() *symbolTable
 	metadata     func() metadata
 	debug        func() *debugInfo
+	attachments  sync.Map
 }
 
 func newContents(data []byte) (*contents, error) {

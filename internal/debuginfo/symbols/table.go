@@ -70,11 +70,21 @@ func (t *Table) Snapshot() *wave.Snapshot { return t.snapshot }
 
 // Attached returns the table's own T, at first the zero value. It lets another
 // package keep what it has worked out about the code for as long as the table lives.
-func Attached[T any](t *Table) *T {
+func Attached[T any](t *Table) *T { return attachedTo[T](&t.attachments) }
+
+// Shared is Attached for the code object at addr, and for all the tables that have it from one [Cache].
+func Shared[T any](t *Table, addr wave.Address) *T {
+	if o := t.ObjectAt(addr); o != nil && o.load().contents != nil {
+		return attachedTo[T](&o.load().attachments)
+	}
+	return Attached[T](t)
+}
+
+func attachedTo[T any](attachments *sync.Map) *T {
 	key := reflect.TypeFor[T]()
-	value, ok := t.attachments.Load(key)
+	value, ok := attachments.Load(key)
 	if !ok {
-		value, _ = t.attachments.LoadOrStore(key, new(T))
+		value, _ = attachments.LoadOrStore(key, new(T))
 	}
 	return value.(*T)
 }

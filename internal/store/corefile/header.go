@@ -92,7 +92,7 @@ func ReadHeaders(r io.ReaderAt) (*Headers, error) {
 	if count > 0 && (h.Header.Phentsize != elfread.SegmentSize || h.Header.Phoff > maxOffset) || count > maxSegments {
 		return nil, ErrBadHeader
 	}
-	h.End = int64(h.Header.Phoff)
+	h.End, h.Loads = int64(h.Header.Phoff), make([]Segment, 0, min(count, 1<<12))
 	if h.Header.EachSegment(r, count, h.add) != nil {
 		rest, _ := elfread.ReadAt(r, uint64(h.End), elfread.SegmentSize)
 		return nil, fmt.Errorf("cut off after %d bytes, inside its list of %d segments", h.End+int64(len(rest)), count)
