@@ -2,9 +2,9 @@ package diagnose
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/wave"
 )
@@ -45,7 +45,7 @@ func (q *inquiry) allocationAt(buffers []wave.Buffer, addr wave.Address) *Alloca
 	return a
 }
 
-var vowelSound = regexp.MustCompile(`^(8|1[18]\b)`)
+var vowelSound = lazy.Regexp(`^(8|1[18]\b)`)
 
 var sourceNouns = map[wave.BufferSource]string{wave.PoolBuffer: "block", wave.DriverBuffer: "allocation", wave.PinnedBuffer: "pinned allocation"}
 

@@ -58,13 +58,16 @@ func (q *inquiry) sortIntoSites() []*site {
 	q.siteOf = make([]*site, 0, len(q.snapshot.Waves))
 	index := map[siteKey]*site{}
 	var sites []*site
-	var last *site
+	var recent [256]*site // spares most waves the map
 	add := func(key siteKey, w *wave.Wave, lane int) *site {
+		slot := &recent[uint8(key.pc/4)]
+		last := *slot
 		if last == nil || last.siteKey != key {
 			if last = index[key]; last == nil {
 				last = &site{siteKey: key}
 				index[key], sites = last, append(sites, last)
 			}
+			*slot = last
 		}
 		last.add(w, lane)
 		q.siteOf = append(q.siteOf, last)

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"gpudbg/internal/base/lazy"
 	"gpudbg/wave"
 )
 
@@ -34,13 +34,13 @@ const (
 )
 
 var (
-	frameworkFile = regexp.MustCompile(`-packages/(torch|triton|cupy\w*|jax\w*|numba\w*|tensorflow|cuda)/|/torchinductor_[^/]*/|/inductor_cache/|` +
+	frameworkFile = lazy.Regexp(`-packages/(torch|triton|cupy\w*|jax\w*|numba\w*|tensorflow|cuda)/|/torchinductor_[^/]*/|/inductor_cache/|` +
 		`^<(frozen |eval_with_key>)|^/usr/include/|/include/(c\+\+|crt|hip|cuda_runtime)|tmpxft_`)
-	frameworkObject = regexp.MustCompile(`(^|/)(python[\d.]*t?|lib(python|c\b|pthread|stdc\+\+|ffi|cu(da|blas|dnn|fft|rand|solver|sparse)|nccl|rccl|amdhip|hip|roc|MIOpen|torch|c10)[^/]*|ld-[^/]*|recorder-[0-9a-f]+\.so|gpusim|_ctypes[^/]*|_*triton_launcher[^/]*)$`)
+	frameworkObject = lazy.Regexp(`(^|/)(python[\d.]*t?|lib(python|c\b|pthread|stdc\+\+|ffi|cu(da|blas|dnn|fft|rand|solver|sparse)|nccl|rccl|amdhip|hip|roc|MIOpen|torch|c10)[^/]*|ld-[^/]*|recorder-[0-9a-f]+\.so|gpusim|_ctypes[^/]*|_*triton_launcher[^/]*)$`)
 	// CUDA's runtime and the stubs that <<<>>> calls are linked into the program.
-	frameworkFunction = regexp.MustCompile(`^(_start$|libcudart_static_|__cuda|cuda[A-Z]|hip[A-Z]|__(wrapper__)?device_stub_|(std|cub|thrust|cutlass)::)|::__device_stub__`)
-	pythonLibrary     = regexp.MustCompile(`/lib(64)?/python3\.\d+t?/`)
-	packageFile       = regexp.MustCompile(`-packages/`)
+	frameworkFunction = lazy.Regexp(`^(_start$|libcudart_static_|__cuda|cuda[A-Z]|hip[A-Z]|__(wrapper__)?device_stub_|(std|cub|thrust|cutlass)::)|::__device_stub__`)
+	pythonLibrary     = lazy.Regexp(`/lib(64)?/python3\.\d+t?/`)
+	packageFile       = lazy.Regexp(`-packages/`)
 )
 
 func ownerOf(f wave.HostFrame) Owner {

@@ -1,17 +1,18 @@
 package diagnose
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"gpudbg/internal/base/lazy"
 )
 
 var (
-	operatorFrame = regexp.MustCompile(`^at::_ops::(\w+)::call$`)
-	backwardFrame = regexp.MustCompile(`^torch::autograd::(?:generated::(\w+)::apply|Engine::evaluate_function)$`)
-	vendorLibrary = regexp.MustCompile(`/lib(cu(blas|dnn|fft|rand|solver|sparse)|[nr]ccl|roc(blas|fft|rand|solver|sparse)|MIOpen|hipblas)[^/]*$`)
+	operatorFrame = lazy.Regexp(`^at::_ops::(\w+)::call$`)
+	backwardFrame = lazy.Regexp(`^torch::autograd::(?:generated::(\w+)::apply|Engine::evaluate_function)$`)
+	vendorLibrary = lazy.Regexp(`/lib(cu(blas|dnn|fft|rand|solver|sparse)|[nr]ccl|roc(blas|fft|rand|solver|sparse)|MIOpen|hipblas)[^/]*$`)
 	// An overload's name follows its operator's.
-	overload = regexp.MustCompile(`_([A-Z]\w*|out|src|value|dim\w*|reduce|default)$`)
+	overload = lazy.Regexp(`_([A-Z]\w*|out|src|value|dim\w*|reduce|default)$`)
 )
 
 // operatorIn returns the outermost of PyTorch's operators below the first line of Python, which is the one that the line called.

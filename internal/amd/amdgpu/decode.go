@@ -88,8 +88,7 @@ func Decode(note *Note, memory wave.Memory, options Options) *wave.Snapshot {
 	}
 	version := d.readRuntime(note, options)
 	queues := d.listQueues(note, d.listAgents(note, version))
-	var areas []*saveArea
-	waves := 0
+	var reading waveReaders
 	for _, q := range queues {
 		if q.Type != wave.ComputeQueue {
 			continue
@@ -99,11 +98,11 @@ func Decode(note *Note, memory wave.Memory, options Options) *wave.Snapshot {
 			d.wavesLost(q, "")
 			continue
 		}
-		for _, area := range d.readSaveAreas(q, maxWaves-waves) {
-			areas, waves = append(areas, area), waves+len(area.records)
+		for _, area := range d.readSaveAreas(q, maxWaves-reading.count) {
+			reading.add(area)
 		}
 	}
-	d.listWaves(areas, waves)
+	d.listWaves(reading.finish(), reading.count)
 	if d.listDamaged {
 		d.findUnlisted(options.Peek)
 	}

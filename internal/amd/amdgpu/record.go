@@ -104,16 +104,19 @@ func (c *Control) stateWords(r *trap.Registers) [7]savedWord {
 }
 
 // Registers returns those that the trap-handler ABI uses.
-func (c *Control) Registers() trap.Registers {
-	r := trap.Registers{PC: wave.Address(binary.LittleEndian.Uint64(c.at(wordPC)))}
-	ttmps := c.at(c.words.ttmps)
+func (c *Control) Registers() (r trap.Registers) {
+	w := c.words
+	word := func(n int) uint32 {
+		if n == 0 {
+			return 0
+		}
+		return binary.LittleEndian.Uint32(c.at(n))
+	}
+	r.PC, r.Status, r.Mode, r.TrapSts = wave.Address(binary.LittleEndian.Uint64(c.at(wordPC))), word(w.status), word(w.mode), word(w.trapSts)
+	r.StatePriv, r.ExcpFlagPriv, r.ExcpFlagUser, r.TrapCtrl = word(w.statePriv), word(w.excpFlagPriv), word(w.excpFlagUser), word(w.trapCtrl)
+	ttmps := (*[4 * ttmpCount]byte)(c.at(w.ttmps))
 	for n := range r.TTMP {
 		r.TTMP[n] = binary.LittleEndian.Uint32(ttmps[4*n:])
-	}
-	for _, saved := range c.stateWords(&r) {
-		if saved.word != 0 {
-			*saved.value = binary.LittleEndian.Uint32(c.at(saved.word))
-		}
 	}
 	return r
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
-	"sync/atomic"
 
 	"gpudbg/internal/base/terminal"
 	"gpudbg/trap"
@@ -20,7 +19,12 @@ const (
 
 // areaWaves is what one save area's records turned out to hold.
 type areaWaves struct {
-	waves []*wave.Wave
+	*saveArea
+	// before is the number of records in earlier areas.
+	before int
+	waves  []*wave.Wave
+	// stopped lists those that have a Stop.
+	stopped []*wave.Wave
 	// running lists the dispatches that the waves belong to.
 	running []*wave.Dispatch
 	// probable lists waves that decode as running, but look trapped.
@@ -28,26 +32,52 @@ type areaWaves struct {
 	dropped, unowned int
 }
 
-func (d *decoder) listWaves(areas []*saveArea, count int) {
-	results := make([]areaWaves, len(areas))
-	var next atomic.Int64
-	work := func() {
-		for i := next.Add(1) - 1; i < int64(len(areas)); i = next.Add(1) - 1 {
-			results[i] = areas[i].readWaves()
-		}
-	}
-	var helpers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0)-1, count/wavesForAThread) {
-		helpers.Go(work)
-	}
-	work()
-	helpers.Wait()
+// waveReaders read the waves of some save areas while the next are still being found.
+type waveReaders struct {
+	areas        []*areaWaves
+	count, begun int
+	waiting      chan *areaWaves
+	helpers      sync.WaitGroup
+}
 
+func (r *waveReaders) add(area *saveArea) {
+	const backlog = 256
+	if r.waiting == nil {
+		r.waiting = make(chan *areaWaves, backlog)
+	}
+	result := &areaWaves{saveArea: area, before: r.count}
+	r.areas, r.count = append(r.areas, result), r.count+len(area.records)
+	for ; r.begun < min(runtime.GOMAXPROCS(0)-1, r.count/wavesForAThread); r.begun++ {
+		r.helpers.Go(r.work)
+	}
+	select {
+	case r.waiting <- result:
+	default:
+		result.read()
+	}
+}
+
+func (r *waveReaders) work() {
+	for area := range r.waiting {
+		area.read()
+	}
+}
+
+func (r *waveReaders) finish() []*areaWaves {
+	if r.waiting != nil {
+		close(r.waiting)
+		r.work()
+		r.helpers.Wait()
+	}
+	return r.areas
+}
+
+func (d *decoder) listWaves(areas []*areaWaves, count int) {
 	d.snapshot.Waves = make([]*wave.Wave, 0, count)
 	var probable []trap.State
-	for i, result := range results {
-		q := areas[i].queue
-		if !areas[i].intact {
+	for _, result := range areas {
+		q := result.queue
+		if !result.intact {
 			d.wavesLost(q, "have a damaged control stack, so the waves after the damage are left out")
 		} else if result.dropped > 0 {
 			d.wavesLost(q, "have waves whose saved registers are missing or damaged, which are left out")
@@ -56,20 +86,23 @@ func (d *decoder) listWaves(areas []*saveArea, count int) {
 		for _, dispatch := range result.running {
 			dispatch.State = wave.Running
 		}
-		for _, w := range result.waves {
-			d.snapshot.Waves = append(d.snapshot.Waves, w)
-			w.ID = wave.ID(len(d.snapshot.Waves))
-			if w.Stop != nil {
-				w.Stop.Instruction = d.trapInstruction(q.agent, w)
+		if dropped := result.before - len(d.snapshot.Waves); dropped > 0 {
+			for _, w := range result.waves {
+				w.ID -= wave.ID(dropped)
 			}
+		}
+		d.snapshot.Waves = append(d.snapshot.Waves, result.waves...)
+		for _, w := range result.stopped {
+			w.Stop.Instruction = d.trapInstruction(q.agent, w)
 		}
 		probable = append(probable, result.probable...)
 	}
 	d.warnOfProbableStops(probable)
 }
 
-// readWaves costs one small read for each wave, and allocates by the area, not by the wave.
-func (a *saveArea) readWaves() (result areaWaves) {
+// read costs one small read for each wave, and allocates by the area, not by the wave.
+// It runs beside the decoder, and so touches nothing of that but the area's own queue.
+func (a *areaWaves) read() {
 	q, abi := a.queue, a.queue.agent.abi
 	leaders := 0
 	for i := range a.records {
@@ -78,7 +111,7 @@ func (a *saveArea) readWaves() (result areaWaves) {
 		}
 	}
 	waves, groups := make([]wave.Wave, len(a.records)), make([]wave.Workgroup, 0, leaders)
-	result.waves = make([]*wave.Wave, 0, len(a.records))
+	a.waves = make([]*wave.Wave, 0, len(a.records))
 	var (
 		control    Control
 		leader     *Record
@@ -97,43 +130,43 @@ func (a *saveArea) readWaves() (result areaWaves) {
 		registers := control.Registers()
 		state := abi.Decode(&registers)
 		if err != nil || !a.plausible(state.PC, registers.Status) {
-			if result.dropped++; !a.intact {
+			if a.dropped++; !a.intact {
 				break
 			}
 			continue
 		}
 		if group == nil {
 			groups = append(groups, wave.Workgroup{Unit: a.xcc, LocalSize: record.shape.ldsBytes})
-			group, groupStart = &groups[len(groups)-1], len(result.waves)
+			group, groupStart = &groups[len(groups)-1], len(a.waves)
 		}
 		w := &waves[i]
 		*w = wave.Wave{
-			Queue: q.Queue, Workgroup: group, LaneCount: int(record.shape.lanes),
+			ID: wave.ID(a.before + len(a.waves) + 1), Queue: q.Queue, Workgroup: group, LaneCount: int(record.shape.lanes),
 			PC: state.PC, Exec: control.exec(record.shape.lanes), Halted: state.Halted, Source: record,
 		}
 		record.wave, record.leader = w, leader
-		result.waves = append(result.waves, w)
-		group.Waves = result.waves[groupStart:len(result.waves):len(result.waves)]
+		a.waves = append(a.waves, w)
+		group.Waves = a.waves[groupStart:len(a.waves):len(a.waves)]
 		if state.Stopped {
 			w.Stop = &wave.Stop{Reasons: state.Reasons, Fault: state.Reasons.Fault(), TrapID: uint8(state.Trap)}
+			a.stopped = append(a.stopped, w)
 		} else if guess, ok := abi.ProbableStop(&registers); ok {
-			result.probable = append(result.probable, guess)
+			a.probable = append(a.probable, guess)
 		}
-		result.identify(w, q, state.Identity)
+		a.identify(w, q, state.Identity)
 	}
-	return result
 }
 
-func (r *areaWaves) identify(w *wave.Wave, q *queueState, identity wave.Optional[trap.Identity]) {
+func (a *areaWaves) identify(w *wave.Wave, q *queueState, identity wave.Optional[trap.Identity]) {
 	if id, ok := identity.Get(); ok {
 		w.Workgroup.Position, w.Index = wave.Known(id.Workgroup), wave.Known(id.WaveInGroup)
 		w.Dispatch = q.bySlot[id.Slot]
 	}
 	switch {
 	case w.Dispatch == nil:
-		r.unowned++
-	case len(r.running) == 0 || r.running[len(r.running)-1] != w.Dispatch:
-		r.running = append(r.running, w.Dispatch)
+		a.unowned++
+	case len(a.running) == 0 || a.running[len(a.running)-1] != w.Dispatch:
+		a.running = append(a.running, w.Dispatch)
 	}
 }
 

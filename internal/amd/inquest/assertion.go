@@ -2,13 +2,12 @@ package inquest
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"gpudbg/internal/amd/replay"
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
@@ -76,16 +75,10 @@ type assertParts struct {
 }
 
 var (
-	fileName = matcher(`^[^"'<>=&|!]*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|hip|inc|inl|cl|ipp)$`)
+	fileName = lazy.Regexp(`^[^"'<>=&|!]*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|hip|inc|inl|cl|ipp)$`).MatchString
 	// signature matches __PRETTY_FUNCTION__: a name and its parameters, then perhaps qualifiers and template arguments.
-	signature = matcher(`^[^"!=|+]*[\w>)\]]\([^"!|]*\)( const| volatile| &&?)*( \[.*\])?$`)
+	signature = lazy.Regexp(`^[^"!=|+]*[\w>)\]]\([^"!|]*\)( const| volatile| &&?)*( \[.*\])?$`).MatchString
 )
-
-// matcher compiles a pattern on first use, so that it costs other commands no start-up time.
-func matcher(pattern string) func(string) bool {
-	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-	return func(text string) bool { return compiled().MatchString(text) }
-}
 
 func (r *reader) assertParts(words replay.CallArguments, constants []string, caller string) assertParts {
 	const mostLines = 1 << 24

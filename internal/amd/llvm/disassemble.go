@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"gpudbg/elfwriter"
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/wave"
 )
@@ -20,7 +20,7 @@ import (
 var ErrNotFound = errors.New("no llvm-objdump in ROCm's folder or on PATH")
 
 // gpuName keeps what a dump calls its GPU from becoming anything else on a command line.
-var gpuName = regexp.MustCompile(`^gfx[0-9a-f]{3,4}$`)
+var gpuName = lazy.Regexp(`^gfx[0-9a-f]{3,4}$`)
 
 // Disassemble returns the text of code, from the first llvm-objdump that knows its GPU.
 func Disassemble(ctx context.Context, code machine.Code, text []byte) ([]machine.Instruction, error) {

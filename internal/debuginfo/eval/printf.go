@@ -4,19 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debuginfo/symbols"
 )
 
 // conversionPattern matches at every "%". It has no verb where the conversion is not understood.
-var conversionPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`%%|%([-+ #0]*)(\d{0,3})(\.\d{0,3})?(hh|ll|[hlzjtL])?(?:([diuxXocspfFeEgG])|.?)`)
-})
+var conversionPattern = lazy.Regexp(`%%|%([-+ #0]*)(\d{0,3})(\.\d{0,3})?(hh|ll|[hlzjtL])?(?:([diuxXocspfFeEgG])|.?)`)
 
 // conversion is one "%…" of C's printf.
 type conversion struct {

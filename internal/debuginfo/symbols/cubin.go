@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"debug/elf"
 	"io"
-	"regexp"
 	"slices"
 	"sort"
-	"sync"
 
 	"gpudbg/internal/base/elfread"
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/debuginfo/cursor"
 )
 
@@ -22,7 +21,7 @@ const cudaEntry = 0x10
 func (cubin) isKernel(_ *contents, s *symbol) bool { return s.other&cudaEntry != 0 }
 
 // internalScope is the namespace that nvcc puts around a file's static functions.
-var internalScope = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^_INTERNAL_[0-9a-f]{8}_\w+::`) })
+var internalScope = lazy.Regexp(`^_INTERNAL_[0-9a-f]{8}_\w+::`)
 
 func (cubin) demangle(symbol string) string {
 	return internalScope().ReplaceAllString(demangleAsGNU(symbol), "")

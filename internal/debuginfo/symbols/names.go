@@ -2,15 +2,14 @@ package symbols
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/ianlancetaylor/demangle"
 
 	"gpudbg/internal/base/elfread"
+	"gpudbg/internal/base/lazy"
 )
 
 // Substitutions let a short symbol stand for an exponentially long name.
@@ -185,7 +184,7 @@ var (
 )
 
 // generatedFile matches the names that compilers at run time give their sources: a hash.
-var generatedFile = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:[0-9a-f]{32,}[\w.]*\.cu|([a-z2-7]{52})\.py)$`) })
+var generatedFile = lazy.Regexp(`^(?:[0-9a-f]{32,}[\w.]*\.cu|([a-z2-7]{52})\.py)$`)
 
 // FileName returns a source file's name without its folder. One that is only a hash says who made it.
 func FileName(file string) string {

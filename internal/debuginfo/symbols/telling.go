@@ -1,19 +1,17 @@
 package symbols
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"gpudbg/internal/base/lazy"
 )
 
 // A library's kernel is one generic loop or launcher. What tells its instances apart is deep
 // in the template's arguments: a functor, or the function that a lambda was written in.
 
 // boilerplate matches the arguments that say how a kernel runs, and not what it does.
-var boilerplate = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(\(|-?\d|(true|false|void|bool|char|short|int|long|float|double|signed|unsigned)\b|(std|c10|cute|thrust)::|__|[\w:]*(OffsetCalculator|memory::|TensorListMetadata|Policy))`)
-})
+var boilerplate = lazy.Regexp(`^(\(|-?\d|(true|false|void|bool|char|short|int|long|float|double|signed|unsigned)\b|(std|c10|cute|thrust)::|__|[\w:]*(OffsetCalculator|memory::|TensorListMetadata|Policy))`)
 
 // splitTemplate returns what lies before a name's first template arguments, and those.
 func splitTemplate(name string) (head string, arguments []string) {

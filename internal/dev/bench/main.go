@@ -16,6 +16,7 @@ type suite struct {
 
 var suites = []suite{
 	{"read", benchRead},
+	{"packed", benchPacked},
 	{"write", benchWrite},
 	{"triage", benchTriage},
 	{"log", benchLog},

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -87,8 +86,8 @@ func medians(rounds int, tasks ...task) ([]time.Duration, error) {
 // mebibytes is an amount of memory.
 type mebibytes float64
 
-// usage is the most memory that a process held.
-type usage struct{ resident, anonymous mebibytes }
+// usage is the most memory that a process held, and how much it wrote.
+type usage struct{ resident, anonymous, written mebibytes }
 
 // peakMemory runs a program and samples its memory every millisecond. The
 // kernel's own peak is no use: it counts the parent's pages before the exec.
@@ -101,7 +100,7 @@ func peakMemory(argv ...string) (usage, error) {
 	go func() { done <- cmd.Wait() }()
 	for peak := (usage{}); ; {
 		now := memoryOf(cmd.Process.Pid)
-		peak = usage{max(peak.resident, now.resident), max(peak.anonymous, now.anonymous)}
+		peak = usage{max(peak.resident, now.resident), max(peak.anonymous, now.anonymous), max(peak.written, now.written)}
 		select {
 		case err := <-done:
 			return peak, err
@@ -113,13 +112,14 @@ func peakMemory(argv ...string) (usage, error) {
 // memoryOf returns a running process's peak resident and present anonymous memory.
 func memoryOf(pid int) usage {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	traffic, _ := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
 	field := func(name string) mebibytes {
-		_, rest, _ := strings.Cut(string(status), name+":")
-		number, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
-		kibibytes, _ := strconv.Atoi(number)
+		_, rest, _ := strings.Cut(string(status)+string(traffic), name+":")
+		var kibibytes int
+		_, _ = fmt.Sscan(rest, &kibibytes)
 		return mebibytes(kibibytes) / 1024
 	}
-	return usage{field("VmHWM"), field("RssAnon")}
+	return usage{field("VmHWM"), field("RssAnon"), field("wchar") / 1024}
 }
 
 // atLeast prints a figure that should reach its target.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -11,9 +12,13 @@ import (
 	"gpudbg/coredump"
 	"gpudbg/internal/amd/amdgpu"
 	"gpudbg/internal/store/corefile"
+	"gpudbg/internal/store/unpack"
 )
 
-const rounds = 7
+const (
+	rounds      = 7
+	largestRead = 128 << 10
+)
 
 // benchRead measures opening the scale dumps beside AMD's library.
 func benchRead(b *bench) error {
@@ -28,7 +33,7 @@ func benchRead(b *bench) error {
 	for _, c := range []struct {
 		name   string
 		target float64
-	}{{"one-wave", 3}, {"mi300x-full", 4}} {
+	}{{"one-wave", 6}, {"mi300x-full", 8}} {
 		t, err := medians(3*rounds, command(gpucore, "explain", cores[c.name]), command(oracle, cores[c.name]))
 		if err != nil {
 			return err
@@ -48,7 +53,7 @@ func benchRead(b *bench) error {
 	}
 	b.atLeast("explain mi300x-x8: times faster than dbgapi", ratio(t[0], t[1]), 15, versus(t[1], t[0]))
 	b.atLeast("waves --json mi300x-x8: times faster than dbgapi", ratio(t[0], t[2]), 8, versus(t[2], t[0]))
-	b.show("the floor, a bare 128-byte read a wave on two threads", ratio(t[0], t[3]), versus(t[3], t[0]))
+	b.atMost("explain mi300x-x8: times the floor of one bare read a wave", ratio(t[1], t[3]), 1.25, versus(t[1], t[3]))
 	b.atMost("explain: 8 times the waves take this many times as long", ratio(t[1], t[4]), 8, versus(t[1], t[4]))
 	for _, argv := range [][]string{explain, waves} {
 		peak, err := peakMemory(argv...)
@@ -92,7 +97,7 @@ func bareReads(core string) (task, error) {
 	if err != nil {
 		return nil, err
 	}
-	var offsets []int64
+	var reads []unpack.Span
 	for _, w := range dump.Snapshot.Waves {
 		control, err := amdgpu.RecordOf(w).ReadControl()
 		if err != nil {
@@ -100,22 +105,30 @@ func bareReads(core string) (task, error) {
 		}
 		for _, s := range headers.Loads {
 			if s.Contains(control.Address) {
-				offsets = append(offsets, s.Offset+int64(control.Address-s.Start))
+				at := s.Offset + int64(control.Address-s.Start)
+				reads = append(reads, unpack.Span{Start: at, End: at + int64(len(control.Bytes))})
 			}
 		}
 	}
+	return readsOf(f, reads), nil
+}
+
+// readsOf is the task of reading parts of a file, none over largestRead, on two threads.
+func readsOf(f *os.File, reads []unpack.Span) task {
 	return func() error {
 		var threads sync.WaitGroup
-		for _, half := range [][]int64{offsets[:len(offsets)/2], offsets[len(offsets)/2:]} {
+		var errs [2]error
+		for i, half := range [][]unpack.Span{reads[:len(reads)/2], reads[len(reads)/2:]} {
 			threads.Go(func() {
-				var words [128]byte
-				fd := int(f.Fd())
-				for _, offset := range half {
-					_, _ = unix.Pread(fd, words[:], offset) // the same bytes were read above
+				buffer, fd := make([]byte, largestRead), int(f.Fd())
+				for _, read := range half {
+					if _, err := unix.Pread(fd, buffer[:read.End-read.Start], read.Start); err != nil {
+						errs[i] = err
+					}
 				}
 			})
 		}
 		threads.Wait()
-		return nil
-	}, nil
+		return errors.Join(errs[:]...)
+	}
 }

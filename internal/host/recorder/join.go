@@ -2,12 +2,12 @@ package recorder
 
 import (
 	"encoding/binary"
-	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
@@ -24,7 +24,7 @@ const (
 // TurnedOff says why a job has no record.
 const TurnedOff = "the job was watched with --no-record"
 
-var libraryName = regexp.MustCompile(`/recorder-[0-9a-f]+\.so$`)
+var libraryName = lazy.Regexp(`/recorder-[0-9a-f]+\.so$`)
 
 func isOurs(path string) bool { return libraryName.MatchString(path) }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
+	"sync"
 	"sync/atomic"
 
 	"gpudbg/internal/base/elfread"
@@ -116,51 +118,75 @@ func Recognize(start []byte) bool {
 }
 
 func openFile(r io.ReaderAt, size int64) (*file, error) {
-	f := &file{reader: r, index: r, size: uint64(max(size, 0)), children: map[childKey]*section{}, laneRuns: map[uint32][]run{}}
+	f := &file{reader: r, index: r, size: uint64(max(size, 0))}
 	if err := f.readHeader(); err != nil {
 		return nil, err
 	}
+	// A full GPU's headers are 50 MiB, and reading them is half of opening it.
+	const headersForAThread = 1 << 16
+	parts := make([]listing, min(runtime.GOMAXPROCS(0), 1+int(f.count/headersForAThread)))
+	var helpers sync.WaitGroup
+	share := f.count/uint32(len(parts)) + 1
+	for i := 1; i < len(parts); i++ {
+		helpers.Go(func() { parts[i] = f.list(run{uint32(i) * share, min(share, f.count-uint32(i)*share)}) })
+	}
+	parts[0] = f.list(run{0, min(share, f.count)})
+	helpers.Wait()
+
 	var stringSection *section
-	var pool []section
-	var open struct {
-		table uint32
-		run
-	}
-	closeRun := func() {
-		if open.count > 0 {
-			f.laneRuns[open.table] = append(f.laneRuns[open.table], open.run)
+	f.children = make(map[childKey]*section, len(parts)*len(parts[0].sections))
+	f.laneRuns = make(map[uint32][]run, len(parts)*len(parts[0].runs))
+	for _, part := range parts {
+		if part.err != nil {
+			return nil, fmt.Errorf("its section headers cannot be read: %w", part.err)
 		}
-	}
-	err := f.eachHeader(run{0, f.count}, func(index uint32, header elfread.RawSection) {
-		kind := sectionType(header.Type())
-		if kind.ofLane() {
-			if table := header.Link(); table != open.table || index != open.first+open.count {
-				closeRun()
-				open.table, open.run = table, run{first: index}
+		for _, r := range part.runs {
+			f.laneRuns[r.table] = append(f.laneRuns[r.table], r.run)
+		}
+		for _, s := range part.sections {
+			switch {
+			case s.kind == globalMemorySection || s.kind == managedMemorySection:
+				f.memory = append(f.memory, *s)
+			case s.kind == stringTable && s.index != f.names:
+				stringSection = s
+			default:
+				f.children[childKey{s.parent, s.kind}] = s
 			}
-			open.count++
-			return
 		}
-		if len(pool) == cap(pool) {
-			pool = make([]section, 0, 256)
-		}
-		pool = append(pool, sectionOf(index, header.Decode()))
-		switch s := &pool[len(pool)-1]; {
-		case kind == globalMemorySection || kind == managedMemorySection:
-			f.memory = append(f.memory, *s)
-		case kind == stringTable && index != f.names:
-			stringSection = s
-		default:
-			f.children[childKey{s.parent, kind}] = s
-		}
-	})
-	if err != nil {
-		return nil, fmt.Errorf("its section headers cannot be read: %w", err)
 	}
-	closeRun()
 	// Without the strings only the GPU's name is lost.
 	f.strings, _ = f.contents(stringSection, 16<<20)
 	return f, nil
+}
+
+// listing is some of the section headers: of those of lanes only where they are, and the others whole.
+type listing struct {
+	runs     []laneRun
+	sections []*section
+	err      error
+}
+
+type laneRun struct {
+	run
+	table uint32
+}
+
+func (f *file) list(headers run) (l listing) {
+	var pool []section
+	l.err = f.eachHeader(headers, func(index uint32, header elfread.RawSection) {
+		if !sectionType(header.Type()).ofLane() {
+			if len(pool) == cap(pool) {
+				pool = make([]section, 0, 256)
+			}
+			pool = append(pool, sectionOf(index, header.Decode()))
+			l.sections = append(l.sections, &pool[len(pool)-1])
+		} else if last := len(l.runs) - 1; last >= 0 && l.runs[last].table == header.Link() && l.runs[last].first+l.runs[last].count == index {
+			l.runs[last].count++
+		} else {
+			l.runs = append(l.runs, laneRun{run{index, 1}, header.Link()})
+		}
+	})
+	return l
 }
 
 func (f *file) readHeader() (err error) {

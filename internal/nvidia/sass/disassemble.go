@@ -7,15 +7,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/wave"
 )
 
-var archName = regexp.MustCompile(`^sm_(\d{2,3})[a-z]?$`)
+var archName = lazy.Regexp(`^sm_(\d{2,3})[a-z]?$`)
 
 // Version returns 90 for sm_90. It fails for what is not an NVIDIA GPU from Volta on.
 func Version(arch wave.Arch) (int, bool) {
@@ -65,7 +65,7 @@ func (in Instruction) outline(version int, target wave.Optional[wave.Address]) s
 	return in.String() + " …"
 }
 
-var listedLine = regexp.MustCompile(`(?m)^\s*/\*([0-9a-f]+)\*/\s+(.*?)\s*;`)
+var listedLine = lazy.Regexp(`(?m)^\s*/\*([0-9a-f]+)\*/\s+(.*?)\s*;`)
 
 // Reword puts a listing of code in the words of NVIDIA's nvdisasm.
 func Reword(ctx context.Context, version int, lines []machine.Instruction, code []byte) error {
@@ -92,7 +92,7 @@ func Reword(ctx context.Context, version int, lines []machine.Instruction, code 
 	if err != nil {
 		return cmp.Or(ctx.Err(), fmt.Errorf("nvdisasm, from PATH or $CUDA_HOME/bin: %w", err))
 	}
-	for _, m := range listedLine.FindAllStringSubmatch(string(output), -1) {
+	for _, m := range listedLine().FindAllStringSubmatch(string(output), -1) {
 		address, _ := strconv.ParseUint(m[1], 16, 64)
 		if i := (address - uint64(start)) / Size; i < uint64(len(lines)) {
 			lines[i].Text = strings.Join(strings.Fields(m[2]), " ")

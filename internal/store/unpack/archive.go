@@ -3,6 +3,7 @@ package unpack
 import (
 	"bufio"
 	"context"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
@@ -64,7 +65,11 @@ func (a *Archives) open(name string) error {
 		return nil //nolint:nilerr // likewise
 	}
 	defer plain.Close()
-	stream := bufio.NewReaderSize(plain, 64<<10)
+	small := bufio.NewReader(plain)
+	if start, _ := small.Peek(len(elf.ELFMAG)); string(start) == elf.ELFMAG {
+		return nil
+	}
+	stream := bufio.NewReaderSize(small, 64<<10)
 	start, _ := stream.Peek(stream.Size())
 	if !IsArchive(start) {
 		return nil
