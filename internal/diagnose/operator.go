@@ -25,7 +25,7 @@ func operatorIn(stack HostStack) (operator Text, backward bool) {
 			return operator, true
 		}
 		if m := operatorFrame.FindStringSubmatch(string(frame.Function)); m != nil {
-			operator = Text(overload.ReplaceAllString(m[1], ""))
+			operator = Text(overload().ReplaceAllString(m[1], ""))
 		}
 	}
 	return operator, false

@@ -22,7 +22,7 @@ func FuzzRoutine(f *testing.F) {
 		if err != nil || len(code) < 4 {
 			t.Skip()
 		}
-		r := &routine{code: code, target: target}
+		r := &routine{flow: &flow{code: code, target: target}}
 		if r.analyse() == nil && r.stateAt(0) == nil {
 			t.Error("nothing is known at the entry")
 		}
