@@ -108,13 +108,14 @@ func TestCudaGDBSeesNoDifferenceInAShrunkDump(t *testing.T) {
 
 // packed returns the least of a dump in two layers.
 func packed(t *testing.T, d *Dump) []byte {
-	var blamed *wave.Wave
+	blamed, keep := d.Snapshot.Waves[0], least
 	if i := slices.IndexFunc(d.Snapshot.Waves, func(w *wave.Wave) bool { return w.Stop != nil }); i >= 0 {
 		blamed = d.Snapshot.Waves[i]
 	}
-	core, err := d.Shrink(least)
+	keep.Detail = func(block *wave.Workgroup) bool { return block == blamed.Workgroup }
+	core, err := d.Shrink(keep)
 	if err == nil {
-		core, err = d.Pack(core, least, blamed)
+		core, err = d.Pack(core, keep, blamed)
 	}
 	var out bytes.Buffer
 	if err == nil {
