@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/debuginfo/cfi"
 	"gpudbg/internal/debuginfo/location"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
@@ -13,15 +14,18 @@ var errNoCFI = errors.New("the function has no call frame information")
 
 // rules returns the frame's call frame information, or nil if there is none of
 // use. Upstream LLVM writes entries without a single rule.
-func (a *activation) rules() *ruleSet {
+func (a *activation) rules() *cfi.Rules {
 	if a.function == nil {
 		return nil
 	}
 	object := a.function.Object
-	table := once(&symbols.Attached[analyses](a.table).frameTables, object, func() *frameTable {
-		return readFrameTable(object.CallFrameInfo())
+	table := once(&symbols.Attached[analyses](a.table).frameTables, object, func() *cfi.Table {
+		return cfi.Read(object.CallFrameInfo())
 	})
-	return table.rulesAt(uint64(a.at - object.LoadAddress))
+	if rules := table.RulesAt(uint64(a.at - object.LoadAddress)); rules != nil && rules.Registers[rules.ReturnRegister].Kind != cfi.Undefined {
+		return rules
+	}
+	return nil
 }
 
 func (a *activation) context() *location.Context {
@@ -29,38 +33,38 @@ func (a *activation) context() *location.Context {
 }
 
 // cfa returns the canonical frame address: the stack pointer at entry, in the wave's scratch.
-func (a *activation) cfa(rules *ruleSet) (location.Location, error) {
+func (a *activation) cfa(rules *cfi.Rules) (location.Location, error) {
 	switch {
 	case rules == nil:
 		return location.Location{}, errNoCFI
-	case rules.cfa.code != nil:
-		return a.context().Evaluate(symbols.Expression{Code: rules.cfa.code})
+	case rules.CFA.Code != nil:
+		return a.context().Evaluate(symbols.Expression{Code: rules.CFA.Code})
 	}
-	space, ok := symbols.AddressSpace(rules.cfaSpace)
+	space, ok := symbols.AddressSpace(rules.CFASpace)
 	if !ok {
 		return location.Location{}, errNoCFI
 	}
-	base, err := frameState{activation: a}.Word(rules.cfa.register, 0, false)
-	return location.At(space, wave.Address(int64(base)+rules.cfa.offset)), err
+	base, err := frameState{activation: a}.Word(rules.CFA.Register, 0, false)
+	return location.At(space, wave.Address(int64(base)+rules.CFA.Offset)), err
 }
 
 // savedAt returns where a rule says that a register's value at entry lies.
-func (a *activation) savedAt(rules *ruleSet, r location.Register) (location.Location, error) {
-	rule := rules.registers[r]
-	switch rule.kind {
-	case sameValue:
+func (a *activation) savedAt(rules *cfi.Rules, r location.Register) (location.Location, error) {
+	rule := rules.Registers[r]
+	switch rule.Kind {
+	case cfi.SameValue:
 		return location.Location{Kind: location.InRegister, Register: r}, nil
-	case inRegister:
-		return location.Location{Kind: location.InRegister, Register: rule.register}, nil
-	case atOffset:
+	case cfi.InRegister:
+		return location.Location{Kind: location.InRegister, Register: rule.Register}, nil
+	case cfi.AtOffset:
 		cfa, err := a.cfa(rules)
-		return cfa.Plus(uint64(rule.offset)), err
-	case atExpression:
+		return cfa.Plus(uint64(rule.Offset)), err
+	case cfi.AtExpression:
 		cfa, err := a.cfa(rules)
 		if err != nil {
 			cfa = location.Location{} // most expressions never look at it
 		}
-		return a.context().Evaluate(symbols.Expression{Code: rule.code}, cfa)
+		return a.context().Evaluate(symbols.Expression{Code: rule.Code}, cfa)
 	}
 	return location.Location{}, errNoCFI
 }
@@ -71,7 +75,7 @@ func (a *activation) returnByCFI() (wave.Address, bool) {
 		return 0, false
 	}
 	var b [8]byte
-	saved, err := a.savedAt(rules, rules.returnRegister)
+	saved, err := a.savedAt(rules, rules.ReturnRegister)
 	if err != nil || saved.Read(frameState{activation: a}, b[:]) != nil {
 		return 0, false
 	}
@@ -95,7 +99,7 @@ func (a *activation) entryByCFI(w word) candidates {
 		return nil
 	}
 	saved, err := a.savedAt(rules, number)
-	if _, hasRule := rules.registers[number]; !hasRule && isPreserved(w.reg) && a.analyse() == nil {
+	if _, hasRule := rules.Registers[number]; !hasRule && isPreserved(w.reg) && a.analyse() == nil {
 		return a.current(w)
 	}
 	var b [4]byte
@@ -103,13 +107,13 @@ func (a *activation) entryByCFI(w word) candidates {
 		return nil
 	}
 	// For a register that need not be preserved, only the inactive lanes are saved, though the rule names all.
-	if w.reg.IsVector() && !isPreserved(w.reg) && rules.registers[number].kind == atOffset {
+	if w.reg.IsVector() && !isPreserved(w.reg) && rules.Registers[number].Kind == cfi.AtOffset {
 		return nil
 	}
 	return candidates{le.Uint32(b[:])}
 }
 
-func (a *activation) stackPointerByCFI(rules *ruleSet) candidates {
+func (a *activation) stackPointerByCFI(rules *cfi.Rules) candidates {
 	// The rule may name a frame pointer that has been aligned, so the code's word counts for more.
 	if found := a.entryByCode(word{reg: stackPointer}); found != nil {
 		return found

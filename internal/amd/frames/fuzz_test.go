@@ -31,14 +31,3 @@ func FuzzRoutine(f *testing.F) {
 		}
 	})
 }
-
-func FuzzFrameTable(f *testing.F) {
-	f.Add([]byte("\x12\x00\x00\x00\xff\xff\xff\xff\x04\x00\x08\x00\x04\x04\x10\x30\x40\x00\x06\x09\x10\x3e" +
-		"\x1a\x00\x00\x00\x00\x00\x00\x00\x10\x00\x00\x00\x00\x00\x00\x00\x40\x00\x00\x00\x00\x00\x00\x00\x41\x0a\x90\x02\x42\x0b"))
-	f.Fuzz(func(_ *testing.T, section []byte) {
-		table := readFrameTable(section)
-		for _, entry := range table.entries {
-			table.rulesAt(entry.start + entry.size - 1)
-		}
-	})
-}

@@ -15,6 +15,9 @@ type Home struct {
 	// Space and Address are set instead for a variable in memory.
 	Space   wave.Space
 	Address wave.Address
+	// OnStack is set instead for one at Offset from the top of its call's frame.
+	OnStack bool
+	Offset  int64
 }
 
 // The values of DW_AT_address_class for the memories that have fixed addresses.
@@ -22,13 +25,23 @@ var cubinSpaces = map[uint64]wave.Space{5: wave.Global, 8: wave.Local}
 
 // CubinHome returns where a variable of f is when a lane is about to run pc.
 func (f *Function) CubinHome(v Variable, pc wave.Address) (Home, bool) {
-	const opAddress, opRegister = 0x03, 0x90
+	const opAddress, opPlus, opRegister, opFrame, opNothing = 0x03, 0x23, 0x90, 0x91, 0x96
 	expression := cursor.At(v.Location.Code, 0)
 	switch expression.Byte() {
 	case opAddress:
 		space, ok := cubinSpaces[v.addressClass]
 		home := Home{Space: space, Address: wave.Address(expression.Uint(8))}
 		return home, ok && expression.Len() == 0 && !expression.Failed()
+	case opFrame:
+		home := Home{OnStack: true, Offset: expression.SLEB()}
+		for expression.Len() > 0 {
+			if op := expression.Byte(); op == opPlus {
+				home.Offset += int64(expression.ULEB())
+			} else if op != opNothing {
+				return Home{}, false
+			}
+		}
+		return home, !expression.Failed()
 	case opRegister:
 		// The number spells the virtual register's name, such as "%rd3".
 		number := expression.ULEB()

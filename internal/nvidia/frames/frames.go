@@ -1,15 +1,12 @@
 // Package frames gives the calls that led an NVIDIA thread to where it is, as the
-// driver listed them, the variables of the innermost, and the text of their code.
+// driver listed them, their variables, and the text of their code.
 package frames
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 
-	"gpudbg/internal/debuginfo/location"
 	"gpudbg/internal/debuginfo/machine"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/nvidia/sass"
@@ -36,8 +33,10 @@ func (Machine) LanePC(w *wave.Wave, number int) (wave.Address, bool) {
 
 // Calls implements [machine.Machine]. It takes the dump's callers as far as they lie in code.
 func (Machine) Calls(table *symbols.Table, w *wave.Wave, number int, innermostOnly bool) (calls []machine.Call, truncated string) {
+	var callee *call
 	add := func(f *symbols.Function, pc wave.Address, method machine.Method) {
-		calls = append(calls, machine.Call{Function: f, PC: pc, Method: method, State: &call{w, f, len(calls) == 0}})
+		callee = &call{table: table, wave: w, function: f, callee: callee, returnAddress: pc}
+		calls = append(calls, machine.Call{Function: f, PC: pc, Method: method, State: callee})
 	}
 	f := table.FunctionAt(w.SourcePC())
 	if innermostOnly {
@@ -65,48 +64,6 @@ func (Machine) Calls(table *symbols.Table, w *wave.Wave, number int, innermostOn
 		truncated = "the dump lists no further caller"
 	}
 	return calls, truncated
-}
-
-type call struct {
-	wave      *wave.Wave
-	function  *symbols.Function
-	innermost bool
-}
-
-var errCaller = errors.New("a caller's registers and stack are not followed on NVIDIA GPUs")
-
-// Register implements [machine.State]. It is asked only of a caller.
-func (*call) Register(name string, _ int) (uint32, error) {
-	return 0, fmt.Errorf("$%s is known only in the innermost frame", name)
-}
-
-// Locate implements [machine.State], for code built with nvcc -G.
-func (c *call) Locate(v symbols.Variable, _ machine.Role, number int) (home machine.Home, err error) {
-	lane, ok := laneOf(c.wave, number)
-	if !ok || c.function == nil {
-		return home, errors.New("the lane or its function is unknown")
-	}
-	place, ok := c.function.CubinHome(v, lane.PC)
-	switch {
-	case ok && place.Registers == nil:
-		return machine.Home{Location: location.At(place.Space, place.Address)}, nil
-	case !c.innermost:
-		return home, errCaller
-	case !ok:
-		return home, errors.New("not in a register here")
-	}
-	registers, err := c.wave.Registers()
-	if err != nil {
-		return home, err
-	}
-	home.Kind = location.Implicit
-	for _, n := range place.Registers {
-		if n >= len(registers.Vector) || registers.Vector[n].Missing.Has(number) {
-			return home, wave.ErrNotSaved
-		}
-		home.Data = binary.LittleEndian.AppendUint32(home.Data, registers.Vector[n].Lanes[number])
-	}
-	return home, nil
 }
 
 // Disassemble implements [machine.Machine].

@@ -1,4 +1,6 @@
-package frames
+// Package cfi reads the .debug_frame of GPU code, which says where a function keeps its caller's registers.
+// Delve's reader knows neither AMD's address spaces nor the 64-bit format of NVIDIA's.
+package cfi
 
 import (
 	"cmp"
@@ -11,13 +13,11 @@ import (
 	"gpudbg/internal/debuginfo/location"
 )
 
-// The standard library does not read .debug_frame, and AMD adds address spaces to it.
-
-// frameTable is an object's .debug_frame.
-type frameTable struct {
+// Table is an object's .debug_frame.
+type Table struct {
 	// entries are sorted.
 	entries []frameEntry
-	rules   sync.Map // from an address to its *ruleSet
+	rules   sync.Map // from an address to its *Rules
 }
 
 // commonEntry is a CIE.
@@ -35,33 +35,37 @@ type frameEntry struct {
 	program     []byte
 }
 
-type ruleKind uint8
+// Kind is that of a rule.
+type Kind uint8
 
+// The kinds.
 const (
-	undefined ruleKind = iota
-	sameValue
-	atOffset
-	inRegister
-	atExpression
+	Undefined Kind = iota
+	SameValue
+	AtOffset
+	InRegister
+	AtExpression
 )
 
-type rule struct {
-	kind     ruleKind
-	register location.Register
-	offset   int64
-	code     []byte
+// Rule says where one register is.
+type Rule struct {
+	Kind     Kind
+	Register location.Register
+	Offset   int64
+	Code     []byte
 }
 
-// ruleSet says where a function keeps its caller's registers at one address.
-type ruleSet struct {
-	cfa            rule
-	cfaSpace       uint64
-	returnRegister location.Register
-	registers      map[location.Register]rule
+// Rules says where a function keeps its caller's registers at one address.
+type Rules struct {
+	CFA            Rule
+	CFASpace       uint64
+	ReturnRegister location.Register
+	Registers      map[location.Register]Rule
 }
 
-func readFrameTable(section []byte) *frameTable {
-	t, common := &frameTable{}, map[uint64]*commonEntry{}
+// Read indexes a section.
+func Read(section []byte) *Table {
+	t, common := &Table{}, map[uint64]*commonEntry{}
 	for c := cursor.At(section, 0); c.Len() > 0; {
 		offset := uint64(len(section) - c.Len())
 		entry, offsetSize := c.Unit()
@@ -87,23 +91,24 @@ func readCommonEntry(c *cursor.Cursor) *commonEntry {
 	return &commonEntry{c.ULEB(), c.SLEB(), location.Register(c.ULEB()), c.Rest()}
 }
 
-// rulesAt returns nil unless there is a rule for the return address.
-func (t *frameTable) rulesAt(addr uint64) *ruleSet {
+// RulesAt returns nil where there are none.
+func (t *Table) RulesAt(addr uint64) *Rules {
 	i := sort.Search(len(t.entries), func(i int) bool { return t.entries[i].start > addr }) - 1
 	if i < 0 || addr-t.entries[i].start >= t.entries[i].size {
 		return nil
 	}
-	return once(&t.rules, addr, func() *ruleSet {
+	get, _ := t.rules.LoadOrStore(addr, sync.OnceValue(func() *Rules {
 		f := t.entries[i]
 		p := frameProgram{commonEntry: f.commonEntry, address: f.start, goal: addr}
-		p.ruleSet = ruleSet{returnRegister: f.returnAddress, registers: map[location.Register]rule{}}
+		p.Rules = Rules{ReturnRegister: f.returnAddress, Registers: map[location.Register]Rule{}}
 		ok := p.run(f.commonEntry.program)
-		p.initial = maps.Clone(p.registers)
-		if !ok || !p.run(f.program) || p.registers[f.returnAddress].kind == undefined {
+		p.initial = maps.Clone(p.Registers)
+		if !ok || !p.run(f.program) {
 			return nil
 		}
-		return &p.ruleSet
-	})
+		return &p.Rules
+	}))
+	return get.(func() *Rules)()
 }
 
 // The call frame instructions. The first three carry an operand in their low six bits.
@@ -124,10 +129,10 @@ const (
 
 type frameProgram struct {
 	*commonEntry
-	ruleSet
+	Rules
 	address, goal uint64
-	initial       map[location.Register]rule
-	remembered    []ruleSet
+	initial       map[location.Register]Rule
+	remembered    []Rules
 	// copies counts the states remembered in all, since each costs a whole table.
 	copies int
 }
@@ -140,11 +145,11 @@ func (p *frameProgram) run(program []byte) bool {
 		case cfaAdvance:
 			p.address += uint64(op&0x3f) * p.codeFactor
 		case cfaOffset:
-			p.registers[location.Register(op&0x3f)] = rule{kind: atOffset, offset: int64(c.ULEB()) * p.dataFactor}
+			p.Registers[location.Register(op&0x3f)] = Rule{Kind: AtOffset, Offset: int64(c.ULEB()) * p.dataFactor}
 		case cfaRestore:
 			p.restore(location.Register(op & 0x3f))
 		default:
-			if !p.move(op, c) && !p.defineCFA(op, c) && !p.defineRegister(op, c) || len(p.registers) > maxRules {
+			if !p.move(op, c) && !p.defineCFA(op, c) && !p.defineRegister(op, c) || len(p.Registers) > maxRules {
 				return false
 			}
 		}
@@ -154,9 +159,9 @@ func (p *frameProgram) run(program []byte) bool {
 
 func (p *frameProgram) restore(r location.Register) {
 	if rule, ok := p.initial[r]; ok {
-		p.registers[r] = rule
+		p.Registers[r] = rule
 	} else {
-		delete(p.registers, r)
+		delete(p.Registers, r)
 	}
 }
 
@@ -168,10 +173,10 @@ func (p *frameProgram) move(op byte, c *cursor.Cursor) bool {
 	case cfaAdvance1 <= op && op <= cfaAdvance4:
 		p.address += c.Uint(1<<(op-cfaAdvance1)) * p.codeFactor
 	case op == cfaRememberState && last < maxRemembered && p.copies < maxRules:
-		p.remembered, p.copies = append(p.remembered, p.ruleSet), p.copies+1
-		p.registers = maps.Clone(p.registers)
+		p.remembered, p.copies = append(p.remembered, p.Rules), p.copies+1
+		p.Registers = maps.Clone(p.Registers)
 	case op == cfaRestoreState && last >= 0:
-		p.ruleSet, p.remembered = p.remembered[last], p.remembered[:last]
+		p.Rules, p.remembered = p.remembered[last], p.remembered[:last]
 	default:
 		return false
 	}
@@ -181,22 +186,22 @@ func (p *frameProgram) move(op byte, c *cursor.Cursor) bool {
 func (p *frameProgram) defineCFA(op byte, c *cursor.Cursor) bool {
 	switch op {
 	case cfaDefine, cfaDefineInSpace:
-		p.cfa, p.cfaSpace = rule{register: location.Register(c.ULEB()), offset: int64(c.ULEB())}, 0
+		p.CFA, p.CFASpace = Rule{Register: location.Register(c.ULEB()), Offset: int64(c.ULEB())}, 0
 	case cfaDefineSigned, cfaDefineInSpaceSigned:
-		p.cfa, p.cfaSpace = rule{register: location.Register(c.ULEB()), offset: c.SLEB() * p.dataFactor}, 0
+		p.CFA, p.CFASpace = Rule{Register: location.Register(c.ULEB()), Offset: c.SLEB() * p.dataFactor}, 0
 	case cfaDefineRegister:
-		p.cfa.register, p.cfa.code = location.Register(c.ULEB()), nil
+		p.CFA.Register, p.CFA.Code = location.Register(c.ULEB()), nil
 	case cfaDefineOffset:
-		p.cfa.offset = int64(c.ULEB())
+		p.CFA.Offset = int64(c.ULEB())
 	case cfaDefineOffsetSigned:
-		p.cfa.offset = c.SLEB() * p.dataFactor
+		p.CFA.Offset = c.SLEB() * p.dataFactor
 	case cfaDefineExpression:
-		p.cfa = rule{code: c.Bytes(c.ULEB())}
+		p.CFA = Rule{Code: c.Bytes(c.ULEB())}
 	default:
 		return false
 	}
 	if op == cfaDefineInSpace || op == cfaDefineInSpaceSigned {
-		p.cfaSpace = c.ULEB()
+		p.CFASpace = c.ULEB()
 	}
 	return true
 }
@@ -204,25 +209,25 @@ func (p *frameProgram) defineCFA(op byte, c *cursor.Cursor) bool {
 func (p *frameProgram) defineRegister(op byte, c *cursor.Cursor) bool {
 	switch r := location.Register(c.ULEB()); op {
 	case cfaOffsetExtended:
-		p.registers[r] = rule{kind: atOffset, offset: int64(c.ULEB()) * p.dataFactor}
+		p.Registers[r] = Rule{Kind: AtOffset, Offset: int64(c.ULEB()) * p.dataFactor}
 	case cfaOffsetSigned:
-		p.registers[r] = rule{kind: atOffset, offset: c.SLEB() * p.dataFactor}
+		p.Registers[r] = Rule{Kind: AtOffset, Offset: c.SLEB() * p.dataFactor}
 	case cfaRestoreExtended:
 		p.restore(r)
 	case cfaUndefined:
-		p.registers[r] = rule{}
+		p.Registers[r] = Rule{}
 	case cfaSameValue:
-		p.registers[r] = rule{kind: sameValue}
+		p.Registers[r] = Rule{Kind: SameValue}
 	case cfaRegister:
-		p.registers[r] = rule{kind: inRegister, register: location.Register(c.ULEB())}
+		p.Registers[r] = Rule{Kind: InRegister, Register: location.Register(c.ULEB())}
 	case cfaExpression:
-		p.registers[r] = rule{kind: atExpression, code: c.Bytes(c.ULEB())}
+		p.Registers[r] = Rule{Kind: AtExpression, Code: c.Bytes(c.ULEB())}
 	case cfaValueOffset, cfaValueOffsetSigned: // no GPU compiler writes value rules, so they are only stepped over
 		c.ULEB()
-		p.registers[r] = rule{}
+		p.Registers[r] = Rule{}
 	case cfaValueExpression:
 		c.Bytes(c.ULEB())
-		p.registers[r] = rule{}
+		p.Registers[r] = Rule{}
 	default:
 		return false
 	}
