@@ -17,9 +17,14 @@ type binding struct {
 	// label names the keys, and help says what they do.
 	label, help string
 	// do is told which of the keys it was.
-	do        func(m *model, index int)
-	needsWave bool
+	do func(m *model, index int)
+	// works says whether the key has anything to act on. Nil is always.
+	works func(session.View) bool
 }
+
+func inWave(v session.View) bool   { return v.Wave != nil }
+func inFrame(v session.View) bool  { return v.Wave != nil || v.Host != nil }
+func hasWaves(v session.View) bool { return v.Target != nil && len(v.Snapshot.Waves) > 0 }
 
 // direction makes the first of a pair of keys go back and the second forward.
 func direction(index int) int { return 2*index - 1 }
@@ -31,18 +36,18 @@ func bindings() []binding {
 		}},
 		{keys: []string{"1", "2", "3", "4", "5", "6", "7", "8"}, label: "1…8", help: "go to a pane", do: func(m *model, i int) { m.activate(paneID(i)) }},
 		{keys: []string{"z"}, label: "z", help: "zoom the pane to the whole screen, and back", do: func(m *model, _ int) { m.zoomed = !m.zoomed }},
-		{keys: []string{"[", "]"}, label: "[ ]", help: "previous, next wave", needsWave: true, do: func(m *model, i int) {
+		{keys: []string{"[", "]"}, label: "[ ]", help: "previous, next wave", works: hasWaves, do: func(m *model, i int) {
 			waves := m.view.Snapshot.Waves
 			m.focusWave(waves[(m.waveIndex()+len(waves)+direction(i))%len(waves)])
 		}},
-		{keys: []string{"O", "o"}, label: "o O", help: "next, previous odd wave: faulted, stopped or in the rarer state", needsWave: true,
+		{keys: []string{"O", "o"}, label: "o O", help: "next, previous odd wave: faulted, stopped or in the rarer state", works: hasWaves,
 			do: func(m *model, i int) { m.nextOddWave(direction(i)) }},
-		{keys: []string{",", "."}, label: ", .", help: "previous, next lane", needsWave: true, do: func(m *model, i int) { m.moveLane(direction(i)) }},
-		{keys: []string{"<", ">"}, label: "< >", help: "previous, next faulting lane, or else active one", needsWave: true,
+		{keys: []string{",", "."}, label: ", .", help: "previous, next lane", works: inWave, do: func(m *model, i int) { m.moveLane(direction(i)) }},
+		{keys: []string{"<", ">"}, label: "< >", help: "previous, next faulting lane, or else active one", works: inWave,
 			do: func(m *model, i int) { m.nextMarkedLane(direction(i)) }},
-		{keys: []string{"u", "d"}, label: "u d", help: "up to the caller's frame, down to the callee's", needsWave: true,
+		{keys: []string{"u", "d"}, label: "u d", help: "up to the caller's frame, down to the callee's", works: inFrame,
 			do: func(m *model, i int) { m.execute([]string{"up", "down"}[i]) }},
-		{keys: []string{"g"}, label: "g", help: "go back to the blamed wave, lane and line", needsWave: true, do: func(m *model, _ int) { m.goToBlamed() }},
+		{keys: []string{"g"}, label: "g", help: "go back to the blamed wave, lane and line", works: hasWaves, do: func(m *model, _ int) { m.goToBlamed() }},
 		{keys: []string{"e"}, label: "e", help: "explain: the whole verdict, with its evidence", do: func(m *model, _ int) { m.showVerdict() }},
 		{keys: []string{"/"}, label: "/", help: "search the pane; for waves: an id, (x,y,z), kernel, line or reason",
 			do: func(m *model, _ int) { m.search = &editor{} }},
@@ -101,7 +106,7 @@ func (m *model) paneKey(key string) {
 		return
 	}
 	for _, b := range bindings() {
-		if i := slices.Index(b.keys, key); i >= 0 && (!b.needsWave || m.view.Wave != nil) {
+		if i := slices.Index(b.keys, key); i >= 0 && (b.works == nil || b.works(m.view)) {
 			b.do(m, i)
 		}
 	}
@@ -187,6 +192,9 @@ func (m *model) goToBlamed() {
 	view := m.view
 	m.background(func(context.Context) change {
 		blamed := view.Blamed()
+		if blamed.Wave == nil {
+			blamed = view.WithWave(view.Snapshot.Waves[0])
+		}
 		blamed.Frame = blamed.UserFrame()
 		return func(m *model) {
 			if m.view.Target == blamed.Target {

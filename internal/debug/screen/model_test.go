@@ -15,6 +15,7 @@ import (
 	"gpudbg/internal/debug/shell"
 	"gpudbg/internal/dev/shelltest"
 	"gpudbg/internal/diagnose"
+	"gpudbg/wave"
 )
 
 // driver stands in for Bubble Tea's loop, without a terminal.
@@ -228,4 +229,19 @@ func TestAnyInput(t *testing.T) {
 			r.Fatalf("text from the dump acts on the terminal: %q", content)
 		}
 	})
+}
+
+func TestHostThreadsStandBesideTheWaves(t *testing.T) {
+	host := &wave.HostThreads{
+		Threads: []wave.HostThread{{ID: 4711}, {ID: 4712, Name: "idle", Stack: -1}},
+		Stacks:  []wave.HostStack{{{Language: wave.Python, Function: "step", File: "/job/train.py", Line: 9}, {Language: wave.Python, Function: "main"}}},
+	}
+	for _, back := range []string{"g", "]", "[", "o"} {
+		d := drive(t.Context(), shell.Open("test", shelltest.Shape{Waves: 2, Faulted: 2}.Table(), diagnose.Options{Threads: host}), 160, 50)
+		d.press("end", "enter", "down", "u")
+		d.expect(t, "h1 train.py:9", "h2 idle", "▸#1  main")
+		if d.press("down", ".", back); d.view.Wave == nil || d.view.Host != nil {
+			t.Errorf("%s does not go back to a wave:\n%s", back, d.screen())
+		}
+	}
 }

@@ -10,11 +10,12 @@ import (
 	"gpudbg/internal/debug/session"
 	"gpudbg/internal/debug/shell"
 	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/internal/diagnose"
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
 )
 
-// node is a GPU, queue, dispatch, workgroup or wave. Rows are found by walking from
+// node is a GPU, queue, dispatch, workgroup or wave, or the host or one of its threads. Rows are found by walking from
 // a node to its neighbours, so that nothing costs more than what is on the screen.
 type node struct {
 	parent   *node
@@ -29,6 +30,7 @@ type node struct {
 	state session.State
 	// first is a workgroup's first wave, or the wave itself, in the snapshot's list.
 	first int
+	host  *diagnose.HostThread
 }
 
 // The depths of the last two kinds of node.
@@ -83,12 +85,13 @@ func (n *node) step(rows int) (*node, int) {
 type tree struct {
 	target *session.Target
 	census *session.Census
-	root   *node
-	groups map[*wave.Workgroup]*node
-	places map[wave.Address]string
+	// host is nil if a dump has none of its threads, and has no children in a live process, where they run on.
+	root, host *node
+	groups     map[*wave.Workgroup]*node
+	places     map[wave.Address]string
 }
 
-func buildTree(v session.View) *tree {
+func buildTree(v session.View, live bool) *tree {
 	t := &tree{
 		target: v.Target, census: v.Census(), root: &node{depth: -1, open: true},
 		groups: map[*wave.Workgroup]*node{}, places: map[wave.Address]string{},
@@ -128,6 +131,15 @@ func buildTree(v session.View) *tree {
 		if _, known := t.places[pc]; !known {
 			place, _ := symbols.UserPlace(v.Symbols.Places(pc))
 			t.places[pc] = place.Position()
+		}
+	}
+	if hosts := v.Hosts(); len(hosts) > 0 || live {
+		t.host = t.root.add(&node{label: []shell.Span{shell.Heading.Text("Host")}})
+		for i, thread := range hosts {
+			t.host.add(&node{host: &hosts[i], label: []shell.Span{shell.Plain.Textf("h%d ", i+1), shell.Path.Text(cmp.Or(thread.Stack.Where(), string(thread.Name)))}})
+		}
+		if live {
+			t.host.label = append(t.host.label, shell.Faint.Text(" enter lists its threads"))
 		}
 	}
 	return t

@@ -9,7 +9,7 @@ import (
 	"gpudbg/wave"
 )
 
-// treePane shows the tree. Moving onto a wave puts it in focus.
+// treePane shows the tree. Moving onto a wave or thread puts it in focus.
 type treePane struct {
 	*tree
 	loader      loader[*session.Target]
@@ -32,9 +32,9 @@ func (p *treePane) ready(m *model) bool {
 }
 
 func (p *treePane) sync(m *model, _ rect) {
-	view := m.view
+	view, live := m.view, m.sh.Debugger != nil
 	p.loader.need(m, view.Target, func(context.Context) change {
-		t := buildTree(view)
+		t := buildTree(view, live)
 		if view.Wave != nil {
 			t.reveal(view.Wave)
 		} else {
@@ -66,13 +66,24 @@ func (p *treePane) moveTo(m *model, n *node) {
 	if p.cursor, p.chase = n, true; n.depth == waveDepth {
 		p.followed = p.wave(n)
 		m.focusWave(p.followed)
+	} else if n.host != nil && !n.isInFocus(m) {
+		m.view, p.followed = m.view.WithHost(*n.host), nil
+		m.reveal(sourceID)
 	}
 }
 
-func (p *treePane) toggle(n *node) {
-	if n.open {
+func (n *node) isInFocus(m *model) bool {
+	return n.host != nil && m.view.Host != nil && n.host.ID == m.view.Host.ID
+}
+
+func (p *treePane) toggle(m *model, n *node) {
+	switch {
+	case n == p.host && n.children == nil:
+		m.console.open = true
+		m.execute("info host")
+	case n.open:
 		p.collapse(n)
-	} else {
+	default:
 		p.expand(n)
 	}
 }
@@ -87,7 +98,7 @@ func (p *treePane) key(m *model, key string) bool {
 	case moves:
 		n, _ = n.step(rows)
 	case key == "enter":
-		p.toggle(n)
+		p.toggle(m, n)
 	case key == "right" && !n.open:
 		p.expand(n)
 	case key == "right":
@@ -105,7 +116,7 @@ func (p *treePane) key(m *model, key string) bool {
 
 func (p *treePane) click(m *model, _, y int) {
 	if p.ready(m) && y < len(p.rows) {
-		p.toggle(p.rows[y])
+		p.toggle(m, p.rows[y])
 		p.moveTo(m, p.rows[y])
 	}
 }
@@ -170,7 +181,7 @@ func (p *treePane) draw(m *model, c canvas, active bool) {
 		}
 		m.theme.spans(c.window(rect{0, y, edge - 1, 1}), 0, 0, left...)
 		m.theme.spans(c, edge, y, right...)
-		if n.depth == waveDepth && p.wave(n) == m.view.Wave {
+		if n.depth == waveDepth && p.wave(n) == m.view.Wave || n.isInFocus(m) {
 			c.put(0, y, "▸", m.theme.roles[shell.Notice])
 			c.tint(0, y, c.w, m.theme.current)
 		}

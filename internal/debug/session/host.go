@@ -9,17 +9,17 @@ import (
 
 // HostThreads lists the CPU's threads, the main one first. Those of a live process are read at each call.
 func (s *Session) HostThreads() ([]diagnose.HostThread, error) {
-	host := s.Diagnosis.Threads
 	if s.Debugger != nil {
-		var err error
-		if host, err = s.Debugger.HostThreads(); err != nil {
+		host, err := s.Debugger.HostThreads()
+		if err != nil {
 			return nil, err
 		}
+		return diagnose.HostThreadsOf(host), nil
 	}
-	if host == nil || len(host.Threads) == 0 {
+	if s.Target == nil || len(s.Hosts()) == 0 {
 		return nil, errors.New("this dump has none of the host's threads")
 	}
-	return diagnose.HostThreadsOf(host), nil
+	return s.Hosts(), nil
 }
 
 // WithHost returns the view of a host thread's innermost frame. It has no wave.

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -17,6 +18,9 @@ type Target struct {
 	Verdict func() *diagnose.Verdict
 	Census  func() *Census
 
+	// Hosts gives the CPU's threads that a dump has.
+	Hosts func() []diagnose.HostThread
+
 	anyFault func() bool
 	byID     func() map[wave.ID]int
 	code     codeCache
@@ -27,6 +31,9 @@ func newTarget(table *symbols.Table, options diagnose.Options) *Target {
 	t := &Target{Snapshot: snapshot, Symbols: table}
 	t.Verdict = sync.OnceValue(func() *diagnose.Verdict { return diagnose.Explain(snapshot, table, options) })
 	t.Census = sync.OnceValue(t.takeCensus)
+	t.Hosts = sync.OnceValue(func() []diagnose.HostThread {
+		return diagnose.HostThreadsOf(cmp.Or(options.Threads, &wave.HostThreads{}))
+	})
 	t.anyFault = sync.OnceValue(func() bool {
 		return slices.ContainsFunc(snapshot.Waves, func(w *wave.Wave) bool { return w.Fault() != wave.NoFault })
 	})
