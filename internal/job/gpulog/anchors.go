@@ -3,6 +3,7 @@ package gpulog
 import (
 	"bytes"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 	"sync"
 )
@@ -16,6 +17,7 @@ const (
 	stride     = 8
 	pieceSize  = 6
 	anchorSize = stride + pieceSize - 1
+	pieceMask  = 1<<(8*pieceSize) - 1
 	hashBits   = 16
 )
 
@@ -27,7 +29,8 @@ type anchorPiece struct {
 }
 
 type anchorIndex struct {
-	// used is 1 for the first hashes of pieces. slots holds, by their second hash, an index into pieces, or 0.
+	// used is 1 for the first hashes of pieces. slots holds an index into pieces, or 0, by the second hash: that
+	// of all eight bytes where the anchor goes on so far, as logs are full of six such as " error".
 	used   [1 << hashBits]uint8
 	slots  [1 << hashBits]uint16
 	pieces [][]anchorPiece
@@ -39,7 +42,10 @@ var anchors = sync.OnceValue(func() *anchorIndex {
 		text := []byte(anchor)
 		for residue := range stride {
 			offset := rarestPiece(text, residue)
-			word := pieceAt(text[offset:])
+			word := paddedWordAt(text[offset:])
+			if offset+stride > len(text) {
+				word &= pieceMask
+			}
 			slot := &index.slots[secondHash(word)]
 			if index.used[firstHash(word)] = 1; *slot == 0 {
 				*slot, index.pieces = uint16(len(index.pieces)), append(index.pieces, nil)
@@ -56,6 +62,9 @@ func rarestPiece(anchor []byte, residue int) (offset int) {
 	best := -1
 	for at := residue; at+pieceSize <= len(anchor); at += stride {
 		score := 0
+		if at+stride <= len(anchor) {
+			score = pieceSize
+		}
 		for i, b := range anchor[at : at+pieceSize] {
 			if inner := i > 0 && i < pieceSize-1; (b < 'a' || b > 'z') && inner && b != anchor[at+i-1] {
 				score++
@@ -85,63 +94,54 @@ func allAnchors() []string {
 
 func wordAt(text []byte) uint64 { return binary.LittleEndian.Uint64(text) }
 
-// pieceAt returns the first pieceSize bytes of text as a number.
-func pieceAt(text []byte) uint64 {
-	return uint64(binary.LittleEndian.Uint32(text)) | uint64(binary.LittleEndian.Uint16(text[4:]))<<32
+func paddedWordAt(text []byte) uint64 {
+	var word [stride]byte
+	copy(word[:], text)
+	return wordAt(word[:])
 }
 
-// The multipliers end in 16 zero bits, so the hashes ignore the two bytes of a word that are past its piece.
+// The first multiplier ends in 16 zero bits, so that hash ignores the two bytes of a word that are past its piece.
 func firstHash(word uint64) uint16  { return uint16(word * 0x9e3779b97f4b0000 >> (64 - hashBits)) }
-func secondHash(word uint64) uint16 { return uint16(word * 0xc2b2ae3d27d50000 >> (64 - hashBits)) }
+func secondHash(word uint64) uint16 { return uint16(word * 0xc2b2ae3d27d4eb4f >> (64 - hashBits)) }
 
-// A block's words are numbered in one byte.
-const (
-	blockWords = 256
-	blockSize  = blockWords * stride
-)
+// A block has a word for each bit of a number.
+const blockSize = 64 * stride
 
 // find returns a position inside the first anchor in text, or -1.
 func (x *anchorIndex) find(text []byte) int {
-	var hits [blockWords]uint8
 	at := 0
 	for ; at+blockSize <= len(text); at += blockSize {
-		block := (*[blockSize]byte)(text[at:])
-		for _, i := range hits[:x.sift(block, &hits)] {
-			word := wordAt(block[int(i)*stride:])
-			if slot := x.slots[secondHash(word)]; slot != 0 && x.isAnchor(text, at+int(i)*stride, slot) {
-				return at + int(i)*stride
+		for hits := x.sift((*[blockSize]byte)(text[at:])); hits != 0; hits &= hits - 1 {
+			hit := at + bits.TrailingZeros64(hits)*stride
+			whole, piece := x.slotsOf(wordAt(text[hit:]))
+			if whole|piece != 0 && (x.isAnchor(text, hit, whole) || x.isAnchor(text, hit, piece)) {
+				return hit
 			}
 		}
 	}
 	for ; at+pieceSize <= len(text); at += stride {
-		if x.isAnchor(text, at, x.slots[secondHash(pieceAt(text[at:]))]) {
+		if whole, piece := x.slotsOf(paddedWordAt(text[at:])); x.isAnchor(text, at, whole) || x.isAnchor(text, at, piece) {
 			return at
 		}
 	}
 	return -1
 }
 
-// sift lists the words of a block that may be pieces. About one in twenty is, which no CPU can
-// predict, so there is no branch on it: each word is written down, and counted only if it is a hit.
-func (x *anchorIndex) sift(block *[blockSize]byte, hits *[blockWords]uint8) int {
-	var n uint8
-	used := &x.used
-	for i := 0; i < blockWords-3; i += 4 {
-		b := (*[4 * stride]byte)(block[i*stride:])
-		hits[n] = uint8(i)
-		n += used[firstHash(wordAt(b[0:]))]
-		hits[n] = uint8(i + 1)
-		n += used[firstHash(wordAt(b[8:]))]
-		hits[n] = uint8(i + 2)
-		n += used[firstHash(wordAt(b[16:]))]
-		hits[n] = uint8(i + 3)
-		n += used[firstHash(wordAt(b[24:]))]
+func (x *anchorIndex) slotsOf(word uint64) (whole, piece uint16) {
+	return x.slots[secondHash(word)], x.slots[secondHash(word&pieceMask)]
+}
+
+// sift sets a bit for each word of a block that may be a piece. About one in twenty is,
+// which no CPU can predict, so there is no branch on it.
+func (x *anchorIndex) sift(block *[blockSize]byte) (hits uint64) {
+	used := func(word []byte) uint64 { return uint64(x.used[firstHash(wordAt(word))]) }
+	for at := blockSize - 8*stride; at >= 0; at -= 8 * stride {
+		b := (*[8 * stride]byte)(block[at:])
+		low := used(b[0:]) + 2*used(b[8:]) + 4*(used(b[16:])+2*used(b[24:]))
+		high := used(b[32:]) + 2*used(b[40:]) + 4*(used(b[48:])+2*used(b[56:]))
+		hits = hits<<8 + high<<4 + low
 	}
-	// The count has wrapped if every word is a hit, as in a ruler of one character.
-	if n == 0 && used[firstHash(wordAt(block[:]))] != 0 {
-		return blockWords
-	}
-	return int(n)
+	return hits
 }
 
 func (x *anchorIndex) isAnchor(text []byte, at int, slot uint16) bool {

@@ -97,7 +97,7 @@ func (s *scanner) readMessage(l line) (found *Message) {
 			continue
 		}
 		for _, text := range splitRepeats(l.text, form) {
-			found = cmp.Or(s.readForm(form, line{l.Origin, text, l.raw}), found)
+			found = cmp.Or(s.readForm(form, line{l.Origin, text, l.raw, l.anchored}), found)
 		}
 	}
 	return found

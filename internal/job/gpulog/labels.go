@@ -28,7 +28,7 @@ const firstLines = 32
 var ctestAnchors = []string{": Test command: ", ": Test timeout computed", "following tests FAILED", "% tests passed, ", "....***Failed", "....***Exception", "Subprocess aborted***"}
 
 func (n *labels) note(l line) {
-	n.ctest = n.ctest || containsAny(l.raw, ctestAnchors)
+	n.ctest = n.ctest || l.anchored && containsAny(l.raw, ctestAnchors)
 	n.countHosts = n.countHosts || differ(l.task, l.Rank)
 	n.otherRanks = n.otherRanks || l.ownRank
 	n.torchRanks = n.torchRanks || l.ownRank && strings.Contains(l.raw, "[rank")

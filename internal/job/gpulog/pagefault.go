@@ -105,7 +105,7 @@ type faultLine struct {
 }
 
 var (
-	pciAddress   = &pattern{source: `(?:amdgpu|radeon|kfd) ([0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.\d)`}
+	pciAddress   = &pattern{words: []string{"amdgpu ", "radeon ", "kfd "}, source: `(?:amdgpu|radeon|kfd) ([0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.\d)`}
 	processField = &pattern{source: `[Pp]rocess (.*?) ?pid (\d+) thread (.*?) ?pid (\d+)`}
 	suppressed   = &pattern{source: `gmc_v\w+_process_interrupt: (\d+) callbacks suppressed`}
 )
@@ -117,7 +117,7 @@ var faultLines = sync.OnceValue(func() []faultLine {
 			func(m []string, f *PageFault) { *field(f) = number(m[1]) }, true}
 	}
 	return []faultLine{
-		{"fault", &pattern{source: `(?:\[(\w+)\] )?(no-retry |retry |VMC )?page fault \(src_id:(\d+) ring:(\d+) vm_?id:(\d+) pas_?id:(\d+).*|GPU fault detected: \d+ 0x.*`}, readFaultHeader, false},
+		{" fault ", &pattern{source: `(?:\[(\w+)\] )?(no-retry |retry |VMC )?page fault \(src_id:(\d+) ring:(\d+) vm_?id:(\d+) pas_?id:(\d+).*|GPU fault detected: \d+ 0x.*`}, readFaultHeader, false},
 		{" thread ", &pattern{source: `(?:(?:for|in) p|^P|: +P)rocess .*pid \d+ thread .*`}, func(m []string, f *PageFault) { readProcess(m[0], f) }, true},
 		{" at ", &pattern{source: `(?:in page starting at address|  at address|  at page|^at address|^at page) (0x[0-9a-f]+) from (?:IH )?(?:client )?(0x[0-9a-f]+|\d+)`},
 			func(m []string, f *PageFault) { f.Address, f.IHClient = address(m[1]), number(m[2]) }, false},

@@ -12,13 +12,18 @@ import (
 // pattern is a regular expression that is compiled on first use, so that
 // commands which read no log do not pay for it when they start.
 type pattern struct {
-	source   string
+	source string
+	// words, if set, spare the search of a text that has none of them.
+	words    []string
 	once     sync.Once
 	compiled *regexp.Regexp
 }
 
 // find returns the match and its groups, or nil.
 func (p *pattern) find(text string) []string {
+	if p.words != nil && !containsAny(text, p.words) {
+		return nil
+	}
 	p.once.Do(func() { p.compiled = regexp.MustCompile(p.source) })
 	return p.compiled.FindStringSubmatch(text)
 }

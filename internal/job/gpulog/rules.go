@@ -54,6 +54,9 @@ func (r *rule) match(l line) ([]Fact, bool) {
 
 // readMarks notes whose line it is, where the message itself says so.
 func readMarks(l *line) {
+	if !l.anchored {
+		return
+	}
 	for _, r := range rules() {
 		if r.Use != producer.Mark {
 			continue
@@ -97,6 +100,9 @@ func (s *scanner) keepOpen(b *block) {
 // readRule applies the first rule that matches. If the line is already part of a
 // runtime's message, which is known, a rule can only add to that.
 func (s *scanner) readRule(l line, known *Message) *Message {
+	if !l.anchored {
+		return known
+	}
 	for _, r := range rules() {
 		if r.Use == producer.Mark || known != nil && r.Kind != producer.ByWords {
 			continue

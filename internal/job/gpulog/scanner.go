@@ -42,6 +42,8 @@ type stream struct {
 type line struct {
 	Origin
 	text, raw string
+	// anchored is false for a line that is read only because it follows another.
+	anchored bool
 }
 
 // scanner turns lines into a Log.
@@ -120,10 +122,11 @@ func (s *scanner) line(number int64, raw []byte) {
 func (s *scanner) plainLine(origin Origin, raw []byte) {
 	first := true
 	for part := range bytes.SplitSeq(bytes.TrimRight(raw, "\r\n"), []byte{'\r'}) {
-		if !first && anchors().find(part) < 0 {
+		anchored := anchors().find(part) >= 0
+		if !first && !anchored {
 			continue
 		}
-		l := line{Origin: origin, raw: shortened(part)}
+		l := line{Origin: origin, raw: shortened(part), anchored: anchored}
 		l.text = stripAllPrefixes(l.raw, &l.Origin, s.options)
 		readMarks(&l)
 		s.labels.note(l)
