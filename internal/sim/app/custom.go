@@ -3,6 +3,7 @@
 package app
 
 import (
+	"bytes"
 	"fmt"
 	"hash/crc32"
 	"math"
@@ -24,12 +25,14 @@ type Arg struct {
 	// bufferSize is the length of a buffer to pass, if size is 0. It holds contents, or else zeros.
 	bufferSize uint64
 	contents   []byte
+	// circular is true for a buffer of pointers to itself.
+	circular bool
 	// bits is a number of size bytes, extended to eight.
 	bits uint64
 	size uint32
 }
 
-// ParseArg reads buf:BYTES, file:PATH, or a number such as i32:-1, u64:0x10 or f32:0.5.
+// ParseArg reads buf:BYTES, self:BYTES, file:PATH, or a number such as i32:-1, u64:0x10 or f32:0.5.
 func ParseArg(text string) (Arg, error) {
 	kind, value, _ := strings.Cut(text, ":")
 	arg := Arg{text: text}
@@ -37,7 +40,8 @@ func ParseArg(text string) (Arg, error) {
 	arg.size = uint32(width / 8)
 	var err error
 	switch kind {
-	case "buf":
+	case "buf", "self":
+		arg.circular = kind == "self"
 		var size cli.Size
 		err = size.Set(value)
 		arg.bufferSize = uint64(size)
@@ -59,7 +63,7 @@ func ParseArg(text string) (Arg, error) {
 			arg.bits = uint64(math.Float32bits(float32(x)))
 		}
 	default:
-		return arg, fmt.Errorf("argument %q: start it with buf:, file:, i32:, u32:, i64:, u64:, f32: or f64: and a value", text)
+		return arg, fmt.Errorf("argument %q: start it with buf:, self:, file:, i32:, u32:, i64:, u64:, f32: or f64: and a value", text)
 	}
 	if err != nil {
 		return arg, fmt.Errorf("argument %q: %q is no %s value", text, value, kind)
@@ -73,6 +77,8 @@ type Custom struct {
 	Path, Kernel string
 	Shape        Shape
 	Args         []Arg
+	// Libraries are files whose code objects are loaded first, and not run.
+	Libraries []string
 }
 
 const largestFile = 1 << 30
@@ -88,6 +94,9 @@ func (c Custom) Run(options Options) error {
 		return err
 	}
 	return run(options, func(p *program) {
+		for _, library := range c.Libraries {
+			p.check(p.loadLibrary(library))
+		}
 		object, err := codeobject.Find(file, p.agent.Arch(), c.Kernel)
 		if err != nil {
 			p.check(fmt.Errorf("%s: %w", c.Path, err))
@@ -101,6 +110,26 @@ func (c Custom) Run(options Options) error {
 	})
 }
 
+func (p *program) loadLibrary(path string) error {
+	file, err := safefile.ReadFile(path, largestFile)
+	if err != nil {
+		return err
+	}
+	parts, err := codeobject.Split(file)
+	for _, part := range parts {
+		var object *codeobject.Object
+		if err == nil && codeobject.ArchOf(part) == p.agent.Arch() {
+			if object, err = codeobject.Parse(part); err == nil {
+				p.load(object, "")
+			}
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
 func escape(path string) string {
 	return strings.NewReplacer("%2F", "/", "+", "%20").Replace(url.QueryEscape(path))
 }
@@ -109,8 +138,7 @@ func (c Custom) launch(p *program, k kernel) {
 	args, buffers := make([]Arg, len(c.Args)), map[int]wave.Address{}
 	for i, arg := range c.Args {
 		if arg.size == 0 {
-			buffers[i] = p.allocate(arg.bufferSize, onDevice)
-			p.writeBytes(buffers[i], arg.contents)
+			buffers[i] = p.allocateFor(arg)
 			arg.bits, arg.size = uint64(buffers[i]), 8
 		}
 		args[i] = arg
@@ -131,6 +159,19 @@ func (c Custom) launch(p *program, k kernel) {
 			p.print(fmt.Sprintf("arg %d: %s", i, p.summarize(wave.RangeOf(addr, arg.bufferSize))))
 		}
 	}
+}
+
+func (p *program) allocateFor(arg Arg) wave.Address {
+	if arg.circular {
+		// With a low word of 0, its pointers also serve as cleared flags and counters.
+		p.nextFree = roundUp(p.nextFree, 1<<32)
+	}
+	addr := p.allocate(arg.bufferSize, onDevice)
+	if arg.circular && p.err == nil {
+		arg.contents = bytes.Repeat(encode(addr), int(arg.bufferSize/8))
+	}
+	p.writeBytes(addr, arg.contents)
+	return addr
 }
 
 // assign gives each parameter one argument. If there are more, they fill structs member by member.

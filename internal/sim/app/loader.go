@@ -68,6 +68,7 @@ func (p *program) load(object *codeobject.Object, uri string) wave.Address {
 	if offset, ok := object.Symbol(assertionSymbol); ok {
 		p.assertion.Store(uint64(base + offset))
 	}
-	p.changeCodeObjects(adding, p.store(encode(linkMap{LoadAddress: base, URI: p.store(append([]byte(uri), 0), hostOnly)}), hostOnly))
+	first := load[wave.Address](p, p.rDebug+listOffset, 1)[0]
+	p.changeCodeObjects(adding, p.store(encode(linkMap{LoadAddress: base, URI: p.store(append([]byte(uri), 0), hostOnly), Next: first}), hostOnly))
 	return base
 }

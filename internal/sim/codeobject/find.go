@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/ianlancetaylor/demangle"
@@ -40,6 +41,10 @@ func Find(file []byte, arch wave.Arch, name string) (*Found, error) {
 	var matches []*Found
 	var others, kernels, matching []string
 	for _, part := range parts {
+		if built := ArchOf(part.data); built != arch && len(parts) > 1 {
+			others = append(others, string(built))
+			continue
+		}
 		object, err := Parse(part.data)
 		if err != nil {
 			return nil, err
@@ -65,9 +70,18 @@ func Find(file []byte, arch wave.Arch, name string) (*Found, error) {
 	case len(matches) > 1:
 		return nil, fmt.Errorf("choose one of these kernels: %s", strings.Join(matching, ", "))
 	case len(others) > 0 && len(kernels) == 0:
-		return nil, fmt.Errorf("it is built for %s, and the simulated GPU is a %s: see 'gpusim --arch'", strings.Join(others, ", "), arch)
+		return nil, fmt.Errorf("it is built for %s, and the simulated GPU is a %s: see 'gpusim --arch'", strings.Join(slices.Compact(slices.Sorted(slices.Values(others))), ", "), arch)
 	}
 	return nil, fmt.Errorf("there is no kernel %q among [%s]", name, strings.Join(kernels, ", "))
+}
+
+// Split returns the code objects in any file that Find takes.
+func Split(file []byte) (objects [][]byte, err error) {
+	parts, err := split(file)
+	for _, part := range parts {
+		objects = append(objects, part.data)
+	}
+	return objects, err
 }
 
 // isCalled matches a C++ name, with or without its namespaces and template arguments.
@@ -138,6 +152,9 @@ func unbundle(bundle part) (parts []part, err error) {
 	return parts, nil
 }
 
+// largestBundle has room for RCCL's, which holds some ten GPUs' code.
+const largestBundle = 2 << 30
+
 func decompress(data []byte) ([]byte, error) {
 	// By version: the length of the header, and where it holds the unpacked size.
 	layouts := map[byte]struct{ header, sizeAt int }{1: {20, 8}, 2: {24, 12}, 3: {32, 16}}
@@ -147,8 +164,8 @@ func decompress(data []byte) ([]byte, error) {
 	}
 	layout, known := layouts[data[versionAt]]
 	size := int64(binary.LittleEndian.Uint32(data[layout.sizeAt:]))
-	if !known || size > largest {
-		return nil, fmt.Errorf("only compression versions 1 to 3 and sizes up to %d MiB are read", largest>>20)
+	if !known || size > largestBundle {
+		return nil, fmt.Errorf("only compression versions 1 to 3 and sizes up to %d MiB are read", largestBundle>>20)
 	}
 	packed := bytes.NewReader(data[layout.header:])
 	var unpacker io.Reader

@@ -5,6 +5,7 @@ package codeobject
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
@@ -32,6 +33,7 @@ type Object struct {
 
 	elf     *elf.File
 	symbols []elf.Symbol
+	defined map[string]wave.Address
 }
 
 // Kernel is what the metadata says of a kernel.
@@ -70,9 +72,14 @@ func Parse(file []byte) (*Object, error) {
 	case f.Type != elf.ET_DYN:
 		return nil, errors.New("the code object is not linked: run 'ld.lld -shared' on it")
 	}
-	o := &Object{File: file, elf: f}
+	o := &Object{File: file, Arch: ArchOf(file), elf: f, defined: map[string]wave.Address{}}
 	if o.symbols, err = f.DynamicSymbols(); err != nil {
 		return nil, fmt.Errorf("reading the code object's symbols: %w", err)
+	}
+	for _, s := range o.symbols {
+		if s.Section != elf.SHN_UNDEF {
+			o.defined[s.Name] = wave.Address(s.Value)
+		}
 	}
 	for _, segment := range f.Progs {
 		if segment.Vaddr > largest || segment.Memsz > largest || segment.Filesz > segment.Memsz {
@@ -90,14 +97,12 @@ func Parse(file []byte) (*Object, error) {
 
 // Symbol returns a dynamic symbol's distance from the load address.
 func (o *Object) Symbol(name string) (wave.Address, bool) {
-	i := slices.IndexFunc(o.symbols, func(s elf.Symbol) bool { return s.Name == name && s.Section != elf.SHN_UNDEF })
-	if i < 0 {
-		return 0, false
-	}
-	return wave.Address(o.symbols[i].Value), true
+	offset, found := o.defined[name]
+	return offset, found
 }
 
-func (o *Object) metadataNote() []byte {
+// metadataNotes has one for each kernel in a library that was assembled in parts.
+func (o *Object) metadataNotes() (found [][]byte) {
 	const headerSize, metadataType = 12, 32
 	for _, segment := range o.elf.Progs {
 		if segment.Type != elf.PT_NOTE {
@@ -112,28 +117,32 @@ func (o *Object) metadataNote() []byte {
 				break
 			}
 			if field(2) == metadataType {
-				return notes[start:end]
+				found = append(found, notes[start:end])
 			}
 			notes = notes[min((end+3)&^3, uint64(len(notes))):]
 		}
 	}
-	return nil
+	return found
 }
 
 func (o *Object) readMetadata() error {
 	const largestKernargs = 1 << 20
-	var metadata struct {
-		Target  string   `msgpack:"amdhsa.target"`
-		Kernels []Kernel `msgpack:"amdhsa.kernels"`
+	notes := o.metadataNotes()
+	if len(notes) == 0 {
+		return errors.New("there is none")
 	}
-	note := o.metadataNote()
-	if err := walk(msgpack.NewDecoder(bytes.NewReader(note)), 0); err != nil {
-		return err
+	for _, note := range notes {
+		var metadata struct {
+			Kernels []Kernel `msgpack:"amdhsa.kernels"`
+		}
+		if err := walk(msgpack.NewDecoder(bytes.NewReader(note)), 0); err != nil {
+			return err
+		}
+		if err := msgpack.Unmarshal(note, &metadata); err != nil {
+			return err
+		}
+		o.Kernels = append(o.Kernels, metadata.Kernels...)
 	}
-	if err := msgpack.Unmarshal(note, &metadata); err != nil {
-		return err
-	}
-	o.Arch, o.Kernels = archOf(metadata.Target), metadata.Kernels
 	for i := range o.Kernels {
 		k := &o.Kernels[i]
 		var found bool
@@ -171,11 +180,19 @@ func walk(decoder *msgpack.Decoder, depth int) error {
 	return err
 }
 
-// archOf takes "gfx90a" from a target such as "amdgcn-amd-amdhsa--gfx90a:xnack-".
-func archOf(target string) wave.Arch {
-	_, processor, _ := strings.Cut(target, "-gfx")
-	processor, _, _ = strings.Cut(processor, ":")
-	return wave.Arch("gfx" + processor)
+// machines has the numbers in the ELF header's flags, from LLVM's AMDGPUUsage.
+var machines = map[byte]wave.Arch{
+	0x2c: "gfx900", 0x2f: "gfx906", 0x30: "gfx908", 0x3f: "gfx90a", 0x4c: "gfx942", 0x4f: "gfx950", 0x33: "gfx1010", 0x36: "gfx1030",
+	0x41: "gfx1100", 0x46: "gfx1101", 0x47: "gfx1102", 0x4a: "gfx1151", 0x48: "gfx1200", 0x4e: "gfx1201",
+}
+
+// ArchOf reads the GPU from a code object's header, since Tensile's metadata does not name it.
+func ArchOf(file []byte) wave.Arch {
+	const flagsAt = 48
+	if len(file) <= flagsAt {
+		return ""
+	}
+	return cmp.Or(machines[file[flagsAt]], "another GPU")
 }
 
 // Load returns the memory of the object when it lies at base.
