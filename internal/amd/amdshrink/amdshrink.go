@@ -66,7 +66,7 @@ func (s *source) State(*wave.Wave, bool) (keep []wave.Range) {
 
 func (s *source) Cut(selection format.Selection) (format.File, error) {
 	carried := s.image.CodeObjects
-	reused := s.carry(selection.Code)
+	reused := s.carry(selection.Code, selection.All)
 	if s.image.Origin = selection.Origin; selection.All {
 		maps.Copy(s.image.CodeObjects, carried)
 	} else {
@@ -77,13 +77,20 @@ func (s *source) Cut(selection format.Selection) (format.File, error) {
 	return s, nil
 }
 
-// carry takes along the whole file of each object. It returns the buffers that
-// no longer hold theirs, but whatever the heap put there.
-func (s *source) carry(objects []*symbols.Object) (reused []wave.Range) {
+// carry takes along the file of each object, or of a library the functions in use. It returns the buffers
+// not to keep: those of such libraries, and those that no longer hold their file but whatever the heap put there.
+func (s *source) carry(objects []*symbols.Object, whole bool) (reused []wave.Range) {
 	s.image.CodeObjects = make(map[string]*io.SectionReader)
 	for _, object := range objects {
 		origin, _ := object.Origin()
+		var excerpt []byte
+		if !whole {
+			excerpt = object.Excerpt()
+		}
 		switch buffer, inMemory := amdgpu.InMemory(object.CodeObject); {
+		case excerpt != nil:
+			s.image.CodeObjects[object.URI] = io.NewSectionReader(bytes.NewReader(excerpt), 0, int64(len(excerpt)))
+			reused = append(reused, buffer)
 		case inMemory && origin == symbols.FromImage:
 			s.keep = append(s.keep, buffer)
 		case inMemory:

@@ -124,12 +124,11 @@ func (f *elfFile) section(name string) []byte {
 	return data
 }
 
+// Debug info shrinks about five times; far more is a bomb.
+const maxRatio = 256
+
 func uncompressSection(data []byte) []byte {
-	const (
-		compressionHeaderSize = 24
-		// Debug info shrinks about five times; far more is a bomb.
-		maxRatio = 256
-	)
+	const compressionHeaderSize = 24
 	if len(data) < compressionHeaderSize {
 		return nil
 	}

@@ -22,6 +22,9 @@ type lineTable struct {
 	sequences []sequence
 	// headerTail is what a vendor put between the file list and the program.
 	headerTail []byte
+	// header is all that lies between the table's length and its program.
+	header            []byte
+	startsAsStatement bool
 }
 
 type sourceFile struct {
@@ -88,6 +91,7 @@ type lineHeader struct {
 func (d *debugInfo) readLineTable(c *cursor.Cursor, compilationDir string) *lineTable {
 	t := &lineTable{}
 	program, offsetSize := c.Unit()
+	whole := *program
 	version := program.Uint(2)
 	if version >= 5 {
 		program.Bytes(2) // the sizes of an address and a segment
@@ -107,7 +111,8 @@ func (d *debugInfo) readLineTable(c *cursor.Cursor, compilationDir string) *line
 	if version < 2 || version > 5 || header.Failed() || h.lineRange == 0 {
 		return &lineTable{}
 	}
-	t.headerTail = header.Rest()
+	t.headerTail, t.header = header.Rest(), whole.Bytes(uint64(whole.Len()-program.Len()))
+	t.startsAsStatement = h.defaultIsStmt
 	for _, file := range t.files {
 		d.files.LoadOrStore(file.path, file)
 	}

@@ -98,7 +98,7 @@ func Shorten(name string, width int) string {
 				return candidate
 			}
 		}
-		if whole := withoutScopes(short); depth == 1 && open > 0 && fits(whole[:strings.IndexByte(whole, '<')+1]+"12345678901234…>") {
+		if whole := withoutScopes(short); depth == 1 && open > 0 && !strings.Contains(whole, ">::") && fits(whole[:strings.IndexByte(whole, '<')+1]+"12345678901234…>") {
 			return cut(whole, width-1) + ">"
 		}
 	}

@@ -65,8 +65,13 @@ func tellingNames(name string) (forms []string, word string) {
 		return nil, ""
 	}
 	word, _ = splitTemplate(part)
+	// A class's method says more than the class's arguments do.
+	_, method, _ := strings.Cut(collapse(name, 0), ">")
+	if !strings.HasPrefix(method, "::") {
+		method = ""
+	}
 	for _, kept := range []string{part, collapse(part, 1), word} {
-		forms = append(forms, withoutScopes(head)+"<"+ellipsis+kept+ellipsis+">")
+		forms = append(forms, withoutScopes(head)+"<"+ellipsis+kept+ellipsis+">"+method)
 	}
 	return forms, word
 }
