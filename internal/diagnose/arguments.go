@@ -101,8 +101,8 @@ func (q *inquiry) launchOf(d *wave.Dispatch) *launch {
 	l.bytes, _ = q.table.Kernargs(d)
 	reader := argumentReader{launch: l, bytes: l.bytes, atlas: q.atlasFor(d.Queue.Agent), buffers: q.buffersOf(d)}
 	names := make([]string, len(l.kernel.Args))
+	copy(names, q.tritonArguments(l.kernel, l.bytes))
 	if vendor, ok := q.reader.(finding.ArgumentReader); ok {
-		copy(names, vendor.Names(d, l.kernel))
 		reader.fields = func(offset, size int) []finding.Field { return vendor.Fields(d, offset, size) }
 	}
 	l.arguments = make([]Argument, len(l.kernel.Args))

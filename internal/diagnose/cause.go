@@ -28,6 +28,10 @@ const (
 	WrappedIndex CauseKind = "wrapped_index"
 	// BadPointer is a variable of the source that is null or wild.
 	BadPointer CauseKind = "bad_pointer"
+	// ShortMatrix is a library's operand that is larger than its memory.
+	ShortMatrix CauseKind = "short_matrix"
+	// AbsentPeer is a collective in which this GPU only waits.
+	AbsentPeer CauseKind = "absent_peer"
 )
 
 // Cause is the bug behind a fault or a hang.

@@ -125,6 +125,7 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 		q.explainNoWaves()
 	}
 	q.placeByPage()
+	q.readProduct()
 	q.joinLaunch()
 	q.mapBuffers()
 	q.findBlockedQueues()

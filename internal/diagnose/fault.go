@@ -96,6 +96,9 @@ func (q *inquiry) setAccess(a *finding.Access) {
 			v.FaultMemory.Description = "unmapped memory, perhaps freed, that argument `" + v.Origin.Argument + "` points into"
 		}
 	}
+	if a.Descriptor != nil {
+		q.setDescriptor(a.Descriptor)
+	}
 	if a.Operand != nil {
 		q.setOperand(a.Operand)
 	}

@@ -20,7 +20,11 @@ func (q *inquiry) explainHang(forcing []wave.Report) {
 	if !q.doubtUnseenFault() {
 		q.note("No %s has a fault.", q.terms.Wave)
 	}
-	awaited := cmp.Or(q.findHangCause(crowds), slices.MinFunc(crowds, compareAwaited))
+	own := ownCrowds(crowds)
+	awaited := slices.MinFunc(crowds, compareAwaited)
+	if len(own) > 0 {
+		awaited = cmp.Or(q.findHangCause(own), slices.MinFunc(own, compareAwaited))
+	}
 	if site := awaited.sites[0]; q.blamed == nil {
 		q.blame(site.samples[0], site.lane)
 	} else {
@@ -29,7 +33,9 @@ func (q *inquiry) explainHang(forcing []wave.Report) {
 	v.CallStack, v.Place = awaited.CallStack, awaited.Place
 	v.StopPC = wave.Known(finding.SpotOf(v.Wave).StopPC)
 	q.setGroups(crowds, awaited)
-	v.Hang = q.hangOf(crowds, awaited)
+	if v.Hang = q.hangOf(crowds, awaited); len(own) == 0 {
+		q.explainCollective(crowds)
+	}
 
 	if len(forcing) > 0 {
 		q.doubt(Likely, "The runtime was told of %s, but a %s that raises one is halted and would be here.", forcing[0].Problem, q.terms.Wave)
@@ -81,7 +87,7 @@ func (q *inquiry) describeBystanders(forced bool) {
 	q.setGroups(crowds, blamed)
 	others := slices.DeleteFunc(crowds, func(c *crowd) bool { return c.Activity == Faulted })
 	if forced && len(others) > 0 {
-		v.Hang = q.hangOf(others, cmp.Or(q.findHangCause(others), slices.MinFunc(others, compareAwaited)))
+		v.Hang = q.hangOf(others, cmp.Or(q.findHangCause(ownCrowds(others)), slices.MinFunc(others, compareAwaited)))
 		q.doubt(Likely, "The kernel does nothing but trap, as one that is launched to force a dump does. "+
 			"One snapshot cannot prove that the others hang.")
 	}

@@ -59,6 +59,10 @@ func (q *inquiry) kernelAndOperator() string {
 	switch i := slices.IndexFunc(operatorKernels, func(k [2]string) bool { return strings.Contains(string(v.Kernel), k[0]) }); {
 	case recorded && strings.Contains(string(v.Kernel), "at::native::"):
 		return operatorPhrase(v.Launch.Operator)
+	case v.Product != nil && recorded:
+		return "the matrix product of " + operatorPhrase(v.Launch.Operator)
+	case v.Product != nil:
+		return "a BLAS library's matrix product"
 	case recorded:
 		return kernelPhrase(v.Kernel) + ", for " + operatorPhrase(v.Launch.Operator) + ","
 	case i >= 0 && isPyTorch(v.Kernel):
@@ -69,7 +73,7 @@ func (q *inquiry) kernelAndOperator() string {
 
 // isLibraryKernel reports whether the blamed kernel is one that the user cannot build again.
 func isLibraryKernel(v *Verdict) bool {
-	return isPyTorch(v.Kernel) || v.Launch != nil && slices.ContainsFunc(v.Launch.Stack, func(f HostFrame) bool { return vendorLibrary.MatchString(string(f.Object)) })
+	return isPyTorch(v.Kernel) || v.Product != nil || isCollective(v.Kernel) || v.Launch != nil && slices.ContainsFunc(v.Launch.Stack, func(f HostFrame) bool { return vendorLibrary.MatchString(string(f.Object)) })
 }
 
 // isPyTorch recognises the kernels of PyTorch and of its compiler. It only chooses words.

@@ -63,6 +63,10 @@ type Verdict struct {
 	// Candidates lists the accesses that may be guilty, where one could not be proven.
 	Candidates []Candidate `json:"candidates"`
 
+	// Descriptor is set for an access through a buffer descriptor, and Product for a kernel of a BLAS library.
+	Descriptor *Descriptor `json:"buffer_descriptor"`
+	Product    *Product    `json:"matrix_product"`
+
 	// Cause is the kind of bug behind the fault or the hang, where the dump shows it.
 	Cause *Cause `json:"cause"`
 	// Suspects lists the dispatches that may have caused a fault that no wave shows, the most suspect first.
@@ -315,6 +319,8 @@ type Poll struct {
 	Awaited wave.Optional[uint64] `json:"awaited"`
 	// Meaning is what the value means, if it is more than a number.
 	Meaning Text `json:"meaning"`
+
+	size int
 }
 
 // Hang says where the waves are that the others wait for.

@@ -122,7 +122,7 @@ func (e *examination) setCulprits(guilty *replay.Suspect) {
 		return
 	}
 	a.Space, a.Argument, a.Operand, a.Addresses = guilty.Space(first), e.Origin, e.Operand, map[int]wave.Address{}
-	a.Wraps = e.Wraps
+	a.Wraps, a.Descriptor = e.Wraps, guilty.Descriptor
 	// The wave makes a scalar access as one, on behalf of all its active lanes.
 	if e.Lanes, a.Address = guilty.Culprits(), wave.Known(addr); guilty.Scalar {
 		e.Lanes = guilty.Active

@@ -122,6 +122,7 @@ func (a *Access) locateInBuffer(w *Wave, parts *isa.Access) {
 		return
 	}
 	base, stride, records := start.bits&ones(48), start.bits>>48&0x3fff, rest.bits&ones(32)
+	a.Descriptor = wave.Known([3]uint32{uint32(start.bits), uint32(start.bits >> 32), uint32(records)})
 	// From gfx10 on the descriptor chooses the check: of the index, none, or of the offset.
 	const noCheck, offsetCheck = 2, 3
 	check := rest.bits >> 60 & 3

@@ -41,6 +41,8 @@ type Access struct {
 	Local, Private wave.LaneMask
 	// Address is each lane's address within its space.
 	Address [64]wave.Address
+	// Descriptor has the first three words of a buffer descriptor, if the access goes through one to global memory.
+	Descriptor wave.Optional[[3]uint32]
 	// Pair is true if each lane also accesses Size bytes at Gap from its address.
 	Pair bool
 	Gap  int64

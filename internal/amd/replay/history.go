@@ -56,7 +56,9 @@ func (h *history) passBarrier() { h.local = overlay{} }
 // tagShift puts a pointer's tag above every address and below the highest apertures.
 const (
 	tagShift = 52
-	tagMask  = 0xff << tagShift
+	// narrowTag is the one spare bit among the 48 that a buffer descriptor keeps.
+	narrowTag = 1 << 47
+	tagMask   = 0xff<<tagShift | narrowTag
 )
 
 func (r *run) taggedKernargs() []byte {
@@ -65,7 +67,7 @@ func (r *run) taggedKernargs() []byte {
 	}
 	tagged := slices.Clone(r.subject.Kernargs)
 	for offset, tag := range r.tags {
-		binary.LittleEndian.PutUint64(tagged[offset:], binary.LittleEndian.Uint64(tagged[offset:])+tag<<tagShift)
+		binary.LittleEndian.PutUint64(tagged[offset:], binary.LittleEndian.Uint64(tagged[offset:])+tag)
 	}
 	return tagged
 }

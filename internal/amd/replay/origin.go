@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"slices"
+
 	"gpudbg/internal/amd/interp"
 	"gpudbg/wave"
 )
@@ -16,33 +18,35 @@ const (
 // which memory ignores: the address then carries the tag of its own.
 func (s *search) origin(a *arrival) wave.Optional[int] {
 	pointers := s.subject.Pointers[:min(len(s.subject.Pointers), maxTagged)]
-	tags := map[int]uint64{}
-	for i, offset := range pointers {
-		tags[offset] = uint64(i + 1)
-	}
 	var tries []int
-	if tag := s.tagOf(a, tags); tag >= 1 && tag <= uint64(len(pointers)) {
-		// Sums and differences of tags can look like another, so it is tried alone too.
-		tries = append(tries, pointers[tag-1])
+	unit := uint64(1 << tagShift)
+	if a.guilty.Descriptor != nil {
+		unit, tries = narrowTag, slices.Clone(pointers[:min(len(pointers), maxZeros)])
+	} else {
+		tags := map[int]uint64{}
+		for i, offset := range pointers {
+			tags[offset] = uint64(i+1) * unit
+		}
+		if gain := s.gainWith(a, tags); gain%unit == 0 && gain/unit-1 < uint64(len(pointers)) {
+			// Sums and differences of tags can look like another, so it is tried alone too.
+			tries = append(tries, pointers[gain/unit-1])
+		}
 	}
 	// A tagged null no longer is one, which may change the path, so nulls are tried one at a time.
 	tries = append(tries, s.subject.Zeros[:min(len(s.subject.Zeros), maxZeros)]...)
 	for _, offset := range tries {
-		if s.tagOf(a, map[int]uint64{offset: 1}) == 1 {
+		if s.gainWith(a, map[int]uint64{offset: unit}) == unit {
 			return wave.Known(offset)
 		}
 	}
 	return wave.Optional[int]{}
 }
 
-// tagOf returns what tags add to the guilty address, or 0.
-func (s *search) tagOf(a *arrival, tags map[int]uint64) uint64 {
+// gainWith returns what tags add to the guilty address, or 0.
+func (s *search) gainWith(a *arrival, tags map[int]uint64) uint64 {
 	v := a.variation
 	v.tags = tags
-	if gain := a.gainOf(s.vary(a, v)); gain%(1<<tagShift) == 0 {
-		return gain >> tagShift
-	}
-	return 0
+	return a.gainOf(s.vary(a, v))
 }
 
 // vary returns the guilty access as a variation leaves it, or nil if the run no longer

@@ -91,7 +91,8 @@ func (w *walk) run(stop *op) {
 	distances := map[step]int{start: 0}
 	for work := []step{start}; len(work) > 0; work = work[1:] {
 		at := work[0]
-		if len(distances) > maxWalk {
+		// An unrolled epilogue has thousands of accesses without a wait. The nearest are found first.
+		if len(distances) > maxWalk || len(w.found) > maxRecovered {
 			w.open = true
 			break
 		}
@@ -129,7 +130,7 @@ func (w *walk) before(at step) []step {
 		}
 		steps = append(steps, step{o, at.room, at.depth, at.adjacent})
 	}
-	if extent, kernel, _ := w.program.code.Function(at.op.pc); at.op.pc != extent.Start || kernel {
+	if !at.op.called {
 		return steps
 	}
 	if at.depth < len(w.subject.Returns) {

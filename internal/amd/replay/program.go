@@ -54,6 +54,8 @@ type op struct {
 	computes       bool
 	// before and after are its neighbours in the flow of control, once its function is decoded.
 	before, after []*op
+	// called is true of the first instruction of a function that is no kernel.
+	called bool
 }
 
 func (o *op) end() wave.Address { return o.pc + wave.Address(o.Size) }
@@ -124,6 +126,9 @@ func (p *Program) functionAt(pc wave.Address) *function {
 	f := &function{Range: extent, kernel: kernel, ops: ops, open: !whole || err != nil}
 	p.functions[extent.Start] = f
 	p.link(f)
+	if entry := f.opAt(extent.Start); entry != nil {
+		entry.called = !kernel
+	}
 	return f
 }
 

@@ -32,6 +32,8 @@ type Suspect struct {
 	Straddling wave.LaneMask
 	// Address is each lane's, or the first bad byte of an access that only ends in a bad page.
 	Address [64]wave.Address
+	// Descriptor is nil unless the access goes through a buffer descriptor.
+	Descriptor *finding.Descriptor
 
 	approximate bool
 }
@@ -158,6 +160,9 @@ func (c *court) judge(s *Suspect, a *interp.Access, reached map[judged]bool) {
 	*s = Suspect{
 		PC: a.PC, Instruction: a.Instruction, Size: a.Size, Scalar: a.Scalar, Lanes: a.Lanes, Maybe: a.Maybe,
 		Lost: a.UnknownAddress, Local: a.Local, Private: a.Private, Address: a.Address, approximate: a.Approximate != 0,
+	}
+	if words, ok := a.Descriptor.Get(); ok {
+		s.Descriptor = &finding.Descriptor{Base: wave.Address(words[0]) | wave.Address(uint16(words[1]))<<32, Stride: words[1] >> 16 & 0x3fff, Size: words[2]}
 	}
 	w := c.subject.Wave
 	// LDS has no pages. An offset out of range raises the other exception, if any.

@@ -1,14 +1,11 @@
 package finding
 
 import (
-	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 
 // ArgumentReader is a [Reader] that knows more of a launch's arguments than its code object says.
 type ArgumentReader interface {
-	// Names returns those of the leading arguments. One that is unknown is empty.
-	Names(*wave.Dispatch, *symbols.Kernel) []string
 	// Fields lists the pointers in an argument whose layout is unknown.
 	Fields(d *wave.Dispatch, offset, size int) []Field
 }

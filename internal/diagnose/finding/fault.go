@@ -76,10 +76,17 @@ type Access struct {
 	Dangling bool
 	// Argument is the offset among the kernel's arguments of the pointer from
 	// which the code computed the addresses.
-	Argument wave.Optional[int]
-	Operand  *Operand
+	Argument   wave.Optional[int]
+	Operand    *Operand
+	Descriptor *Descriptor
 	// Wraps lists arithmetic in the first faulting lane's address that may have overflowed, the earliest first.
 	Wraps []Wrap
+}
+
+// Descriptor is a buffer descriptor. Size counts records if there is a stride, and else bytes.
+type Descriptor struct {
+	Base         wave.Address
+	Size, Stride uint32
 }
 
 // Operand is a value in memory that went into a guilty address: a bad index or pointer.

@@ -27,6 +27,8 @@ func (s *screen) draw() {
 	s.instruction()
 	s.lanes()
 	s.address()
+	s.descriptor()
+	s.product()
 	s.candidates()
 	s.suspects()
 	s.stack()
@@ -203,6 +205,21 @@ func (s *screen) address() {
 	}
 	if v.Operand != nil {
 		s.say(v.Operand.Description, plain)
+	}
+}
+
+func (s *screen) descriptor() {
+	if s.section("Descriptor"); s.verdict.Descriptor != nil {
+		s.say(string(s.verdict.Descriptor.Description), plain)
+	}
+}
+
+func (s *screen) product() {
+	if s.section("Product"); s.verdict.Product != nil {
+		s.say(string(s.verdict.Product.Description), plain)
+		for _, m := range s.verdict.Product.Matrices {
+			s.say(fmt.Sprintf("%s  %s: %s", m.Name, m.Shape(), terminal.Size(m.Bytes)), plain)
+		}
 	}
 }
 

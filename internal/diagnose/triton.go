@@ -1,21 +1,24 @@
-package cuda
+package diagnose
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strings"
 
 	"gpudbg/internal/debuginfo/symbols"
-	"gpudbg/wave"
 )
 
-// Names implements [finding.ArgumentReader]. A Triton kernel's cubin has no names, but it has the way to its source.
-func (r *reader) Names(d *wave.Dispatch, kernel *symbols.Kernel) []string {
-	file := r.LineAt(kernel.Start).File
+// tritonArguments names the leading arguments of a Triton kernel. Its code object has no names, but it has the way to its source.
+func (q *inquiry) tritonArguments(kernel *symbols.Kernel, kernargs []byte) []string {
+	file := q.facts.LineAt(kernel.Start).File
+	if !strings.HasSuffix(file, ".py") {
+		file = q.facts.LineAt(kernel.Start + preloadPrologue).File
+	}
 	if !strings.HasSuffix(file, ".py") {
 		return nil
 	}
-	source, err := r.Table.Source(file)
+	source, err := q.table.Source(file)
 	if err != nil || source.Changed {
 		return nil
 	}
@@ -24,11 +27,14 @@ func (r *reader) Names(d *wave.Dispatch, kernel *symbols.Kernel) []string {
 		isPointer = append(isPointer, arg.Kind == "global_buffer")
 	}
 	// Triton adds up to two pointers to scratch memory, which are null unless it needs some.
-	for n := len(isPointer) - 1; n >= max(len(kernel.Args)-2, 0) && isPointer[n] && row(d.Kernargs).u64(int(kernel.Args[n].Offset)) == 0; n-- {
+	for n := len(isPointer) - 1; n >= max(len(kernel.Args)-2, 0) && isPointer[n] && len(bytes.Trim(kernel.Args[n].Bytes(kernargs), "\x00")) == 0; n-- {
 		isPointer = isPointer[:n]
 	}
 	return tritonNames(strings.Join(source.Lines, "\n"), kernel.Symbol, isPointer)
 }
+
+// preloadPrologue is code without lines at the start of an AMD kernel whose arguments come in registers.
+const preloadPrologue = 256
 
 // tritonNames matches a kernel's arguments to the parameters of its function. Triton leaves out
 // those that are constexpr, None or 1, so pointers and numbers get names only if none of their kind is left out.
