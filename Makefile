@@ -12,7 +12,7 @@ DIST := dist
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 FUZZTIME ?= 5m
 
-.PHONY: build demo install manual docs dist fuzz test test-long test-slurm test-nvidia pytorch bench-nvidia lint pytorch bench picture clean
+.PHONY: build demo install manual docs dist fuzz test test-long test-slurm test-nvidia bench-nvidia lint pytorch libraries bench picture clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -86,6 +86,18 @@ $(TEST):
 # For the real jobs of test-long, and the peers of bench's flight and job suites. It needs micromamba.
 pytorch:
 	micromamba create -q -y -p $${XDG_CACHE_HOME:-$$HOME/.cache}/gpudbg/pytorch -c conda-forge python=3.12 pytorch-cpu=2.13 numpy tabulate py-spy
+
+# Fetches AMD's real libraries (4 GiB) and builds Triton's kernels, then measures us on them. It needs Debian and micromamba.
+GPUDBG_LIBRARIES ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpudbg/rocm
+libraries: export GPUDBG_LIBRARIES := $(GPUDBG_LIBRARIES)
+libraries: build
+	.ci/fetch-rocm $(GPUDBG_LIBRARIES)
+	test -d $(GPUDBG_LIBRARIES)/triton || micromamba create -q -y -p $(GPUDBG_LIBRARIES)/triton -c conda-forge triton
+	mkdir -p $(GPUDBG_LIBRARIES)/triton-kernels
+	$(GPUDBG_LIBRARIES)/triton/bin/python internal/dev/libraries/kernels.py $(GPUDBG_LIBRARIES)/triton-kernels
+	go test -count 1 -v -timeout 2h -run TestLibraries ./internal/amd/isa ./internal/amd/frames ./internal/amd/replay ./internal/debuginfo/symbols ./cmd/gpudbg
+	DBGAPI_LIB_DIR=$(GPUDBG_LIBRARIES)/librocm-dbgapi0/usr/lib/x86_64-linux-gnu go test -count 1 ./cmd/gpusim
+	go run ./internal/dev/bench libraries
 
 # SUITES chooses among the suites in internal/dev/bench.
 bench: build

@@ -2,11 +2,12 @@ package diagnose
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
+
+	"gpudbg/internal/base/lazy"
 )
 
-var collectiveKernel = regexp.MustCompile(`^(void )?(nccl(Dev|Sym\w*)?Kernel|rcclKernel|msccl\w*Kernel)`)
+var collectiveKernel = lazy.Regexp(`^(void )?(nccl(Dev|Sym\w*)?Kernel|rcclKernel|msccl\w*Kernel)`)
 
 func isCollective(kernel Text) bool { return collectiveKernel.MatchString(string(kernel)) }
 

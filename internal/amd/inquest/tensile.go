@@ -3,10 +3,10 @@ package inquest
 import (
 	"encoding/binary"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/wave"
@@ -15,9 +15,9 @@ import (
 // Tensile writes the kernels of rocBLAS and hipBLASLt. A name gives each matrix's indices, the fastest
 // first, with l as the one that is summed over; then the types; then the tile that a workgroup computes.
 var (
-	tensileName  = regexp.MustCompile(`^(?:Custom\w*?_)?Cijk_A(ilk|lik)(C?)_B(ljk|jlk)(C?)_(\w+?)_MT(\d+)x(\d+)x(\d+)`)
-	tensileType  = regexp.MustCompile(`^(?:F8N?|B8N?|I8|4xi8|[SDHBCZI])`)
-	tensileFlags = regexp.MustCompile(`^B(H[RZ]*)?$`)
+	tensileName  = lazy.Regexp(`^(?:Custom\w*?_)?Cijk_A(ilk|lik)(C?)_B(ljk|jlk)(C?)_(\w+?)_MT(\d+)x(\d+)x(\d+)`)
+	tensileType  = lazy.Regexp(`^(?:F8N?|B8N?|I8|4xi8|[SDHBCZI])`)
+	tensileFlags = lazy.Regexp(`^B(H[RZ]*)?$`)
 )
 
 type element struct {
@@ -31,7 +31,7 @@ var elements = map[string]element{
 }
 
 func elementsIn(word string) (list []element, rest string) {
-	for code := tensileType.FindString(word); code != ""; code = tensileType.FindString(word) {
+	for code := tensileType().FindString(word); code != ""; code = tensileType().FindString(word) {
 		list, word = append(list, elements[code]), word[len(code):]
 	}
 	return list, word

@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"io"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,7 +15,9 @@ import (
 	"testing"
 
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/dev/libraries"
 	"gpudbg/internal/dev/testenv"
+	"gpudbg/internal/sim/codeobject"
 	"gpudbg/wave"
 )
 
@@ -64,15 +66,24 @@ func functions(t *testing.T, object *elf.File) [][]byte {
 		t.Fatal(err)
 	}
 	symbols, err := object.Symbols()
+	if errors.Is(err, elf.ErrNoSymbols) {
+		symbols, err = object.DynamicSymbols()
+	}
 	if err != nil {
 		t.Fatal(err)
 	}
+	symbols = slices.DeleteFunc(symbols, func(s elf.Symbol) bool { return elf.ST_TYPE(s.Info) != elf.STT_FUNC || s.Section == elf.SHN_UNDEF })
 	slices.SortFunc(symbols, func(a, b elf.Symbol) int { return cmp.Compare(a.Value, b.Value) })
 	var list [][]byte
-	for _, s := range symbols {
-		if elf.ST_TYPE(s.Info) == elf.STT_FUNC && s.Size > 0 {
-			list = append(list, text[s.Value-section.Addr:][:s.Size])
+	for i, s := range symbols {
+		code := text[s.Value-section.Addr:]
+		switch {
+		case s.Size > 0:
+			code = code[:s.Size]
+		case i+1 < len(symbols): // Assembly often gives no size.
+			code = code[:symbols[i+1].Value-s.Value]
 		}
+		list = append(list, code)
 	}
 	return list
 }
@@ -95,8 +106,11 @@ func (d *distinct) add(t *testing.T, target isa.Target, code []byte) {
 		}
 		if size == 0 {
 			in, err := target.Decode(code)
+			if err != nil && len(bytes.Trim(code, "\x00")) > 0 {
+				t.Errorf("%v in % x", err, code[:min(len(code), 12)])
+			}
 			if err != nil {
-				t.Fatal(err)
+				return
 			}
 			size, key = in.Size, [isa.MaxSize]byte{}
 			key[isa.MaxSize-1] = byte(copy(key[:], code[:size]))
@@ -106,41 +120,37 @@ func (d *distinct) add(t *testing.T, target isa.Target, code []byte) {
 	}
 }
 
-// TestDebianLibraries decodes all the code of librocrand1 and librocsparse0, in
-// the folder that GPUDBG_ROCM_LIBS names or where Debian installs them.
-func TestDebianLibraries(t *testing.T) {
-	testenv.Long(t)
-	for _, name := range []string{"librocrand.so.1", "librocsparse.so.0"} {
+func TestLibrariesDecodeAsInLLVM(t *testing.T) {
+	for _, name := range libraries.Names {
 		t.Run(name, func(t *testing.T) {
-			dir := os.Getenv("GPUDBG_ROCM_LIBS")
-			if dir == "" {
-				dir = "/usr/lib/x86_64-linux-gnu"
+			type kind struct {
+				arch  wave.Arch
+				lanes int
 			}
-			file, err := os.Open(filepath.Join(dir, name))
-			if err != nil {
-				t.Skipf("needs Debian's librocrand1 and librocsparse0: %v", err)
-			}
-			defer file.Close()
-			sets := map[wave.Arch]*distinct{}
-			bundled(t, file, func(arch wave.Arch, object *elf.File) {
-				target, err := isa.Lookup(arch, 0)
+			sets := map[kind]*distinct{}
+			libraries.Each(t, name, func(arch wave.Arch, file []byte) {
+				object, err := codeobject.Parse(file)
 				if err != nil {
-					return // gfx803
+					t.Fatal(err)
 				}
-				if sets[arch] == nil {
-					sets[arch] = &distinct{seen: map[[isa.MaxSize]byte]bool{}}
+				// The functions that kernels call have their width.
+				k := kind{arch, testenv.Lanes(arch)}
+				if len(object.Kernels) > 0 {
+					k.lanes = int(object.Kernels[0].Lanes)
 				}
-				for _, code := range functions(t, object) {
-					sets[arch].add(t, target, code)
+				if sets[k] == nil {
+					sets[k] = &distinct{seen: map[[isa.MaxSize]byte]bool{}}
+				}
+				target, _ := isa.Lookup(arch, k.lanes)
+				parsed, _ := elf.NewFile(bytes.NewReader(file))
+				for _, code := range functions(t, parsed) {
+					sets[k].add(t, target, code)
 				}
 			})
-			if len(sets) == 0 {
-				t.Fatal("no code objects")
-			}
-			for _, arch := range slices.Sorted(maps.Keys(sets)) {
+			for k, set := range sets {
 				var count tally
-				compareWithLLVM(t, arch, 0, sets[arch].code, &count)
-				t.Logf("%s: %d instructions in all; distinct: %v", arch, sets[arch].total, count)
+				compareWithLLVM(t, k.arch, k.lanes, set.code, &count)
+				t.Logf("%s wave%d: %d instructions in all; distinct: %v", k.arch, k.lanes, set.total, count)
 			}
 		})
 	}

@@ -35,6 +35,9 @@ func (in *Instruction) String() string {
 }
 
 func (in *Instruction) operandText(o Operand) string {
+	if o.Kind == Literal && in.Format != VOP3P && in.Format.IsVectorALU() && strings.HasSuffix(in.Name, "16") && !containsAny(in.Name, "32", "pk", "dot") {
+		o.Value = uint64(uint16(o.Value)) // A 16-bit operation ignores the rest.
+	}
 	text := o.String()
 	if in.Target.Generation() == GFX9 && o.Kind == Register && o.Reg >= FlatScratchLo && o.Reg < VCCLo && o.Count <= 2 {
 		text = [...]string{"flat_scratch", "xnack_mask"}[(o.Reg-FlatScratchLo)/2]
@@ -214,8 +217,13 @@ func (in *Instruction) modifierWords() []string {
 		p.flags("op_sel_hi", in.OpSelHigh, usual, len(in.Src))
 		p.flags("neg_lo", in.NegLow, 0, len(in.Src))
 		p.flags("neg_hi", in.NegHigh, 0, len(in.Src))
-	case in.Format == VOP3:
+	case in.Format == VOP3 && hasAnyPrefix(in.Name, "v_permlane16", "v_permlanex16") && in.Target.Generation() > GFX9:
+		p.flags("op_sel", in.OpSel, 0, 2) // These bits say what inactive and missing lanes give.
+	case in.Format == VOP3 && in.Name != "v_cndmask_b16":
 		sources := len(in.Src)
+		if strings.HasPrefix(in.Name, "v_cvt_sr_") && strings.HasSuffix(in.Name, "8_f32") && in.Target.Generation() == GFX9 {
+			sources = 3 // The third bit helps to choose the result's byte.
+		}
 		p.flags("op_sel", in.OpSel&7&(1<<sources-1)|in.OpSel>>3<<sources, 0, sources+1)
 	}
 	p.number("bitop3", int(in.Table))
@@ -223,7 +231,7 @@ func (in *Instruction) modifierWords() []string {
 	p.add(in.OutputScale != 0, [...]string{"", "mul:2", "mul:4", "div:2"}[in.OutputScale])
 	if in.SDWA {
 		parts := [...]string{"DWORD", "BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1"}
-		if in.Format != VOPC {
+		if in.Format != VOPC && !containsAny(in.Name, "_f32_fp8", "_f32_bf8") {
 			p = append(p, "dst_sel:"+parts[in.Dst[0].Part], "dst_unused:UNUSED_"+[...]string{"PAD", "SEXT", "PRESERVE", "PAD"}[in.Unused])
 		}
 		for i, o := range in.Src[:min(len(in.Src), 2)] {

@@ -6,4 +6,4 @@ import "errors"
 
 func benchLive(*bench) error { return errors.New("live processes need Linux") }
 
-var benchStacks = benchLive
+var benchStacks, benchLibraries = benchLive, benchLive

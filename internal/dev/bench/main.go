@@ -28,6 +28,7 @@ var suites = []suite{
 	{"dap", benchDAP},
 	{"live", benchLive},
 	{"stacks", benchStacks},
+	{"libraries", benchLibraries},
 }
 
 func main() {

@@ -27,7 +27,7 @@ const (
 // Allocations lie far apart in reserved address space, at distances that are
 // no round numbers, so that a bad index faults and does not hit a neighbour.
 const (
-	arenaSize     = 1 << 40
+	arenaSize     = 1 << 43
 	arenaMargin   = 64 << 30
 	allocationGap = 1<<30 + 38<<20
 	blockSize     = 2 << 20
