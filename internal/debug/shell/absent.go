@@ -55,6 +55,8 @@ var lacking = []struct{ names, nearest string }{
 	{"taas, task", `use "wave apply all -s COMMAND"`},
 	{"faas", `use "frame apply all -s COMMAND"`},
 	{"tfaas", `use "wave apply all -s frame apply all -s COMMAND"`},
+	{"cuda", `"wave (X,Y,Z)/N" goes to a block's warp, and "lane N" to a thread of it`},
+	{"info cuda", `use "info agents", "info dispatches", "info warps" or "info lanes"`},
 	{"wave find, wave name", `waves have no names: "info waves FILTER" finds them`},
 	{"enable once, enable delete, enable count", `"tbreak" stops once, and "ignore" passes some hits`},
 	{"delete display, disable display, enable display", `use "undisplay" and "display"`},

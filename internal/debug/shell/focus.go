@@ -154,6 +154,9 @@ func applyToWaves(ctx context.Context, c *Call) error {
 		return fmt.Sprintf("%s %d %s:", capital(v.Terms().Wave), v.Wave.ID, session.Position(v.Wave))
 	}
 	word, command := session.CutArgument(c.Args)
+	if word == "a" || word == "al" { // as in gdb's "t a a bt"
+		word, c.Args = "all", "all "+command
+	}
 	views, err := c.hostViews(word)
 	if err != nil {
 		return err

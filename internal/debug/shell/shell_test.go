@@ -242,6 +242,8 @@ func TestHostThreads(t *testing.T) {
 	for _, c := range [][2]string{
 		{"info threads", "h1 4711 python (GIL) in step at train.py:9\nh2 4712\n\nId"},
 		{"thread apply all bt 1", "Host thread 4712:\nBacktrace stopped: it ran\nWave 1 "},
+		{"t a a bt 1", "Host thread 4712:\nBacktrace stopped: it ran\nWave 1 "},
+		{"f a a output 7", "\n7"},
 		{"thread h1", "[Host thread 4711 (python)]\n#0 ?? from libc.so.6+0x10"},
 		{"up", "#1 step at train.py:9 (Python)"},
 		{"up", "outermost"},
