@@ -266,7 +266,7 @@ func applyToFrames(ctx context.Context, c *Call) error {
 	word, command := session.CutArgument(c.Args)
 	var chosen func(n int) bool
 	switch count, err := strconv.Atoi(word); {
-	case word != "" && strings.HasPrefix("all", word):
+	case word == "all", word == "al", word == "a":
 		chosen = func(int) bool { return true }
 	case err == nil:
 		chosen = func(n int) bool { return n < count || n >= len(frames)+count }

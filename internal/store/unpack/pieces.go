@@ -139,13 +139,17 @@ func (p *pieces) fetch(number int64) (err error) {
 
 // ReadAt implements io.ReaderAt, for any number of goroutines.
 func (p *pieces) ReadAt(b []byte, offset int64) (done int, err error) {
-	for n := 0; done < len(b) && err == nil; done, offset = done+n, offset+int64(n) {
+	for done < len(b) {
 		if offset < 0 || offset >= p.size {
 			return done, io.EOF
 		}
-		n, err = p.readPiece(b[done:], offset)
+		n, err := p.readPiece(b[done:], offset)
+		if err != nil {
+			return done, err
+		}
+		done, offset = done+n, offset+int64(n)
 	}
-	return done, err
+	return done, nil
 }
 
 func (p *pieces) readPiece(b []byte, offset int64) (_ int, err error) {
