@@ -68,7 +68,7 @@ func readScript(path string) (io.Reader, error) {
 	if bytes.IndexByte(data, 0) >= 0 {
 		return nil, fmt.Errorf("%s: not a text file, so not a script", path)
 	}
-	return bytes.NewReader(data), nil
+	return strings.NewReader(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))), nil
 }
 
 func sourceScript(ctx context.Context, c *Call) error {

@@ -120,6 +120,11 @@ func (m *Message) Hardware() bool {
 	return m.Fault == wave.HardwareError || strings.Contains(string(m.Reason), "ECC")
 }
 
+// GuessesKernel reports whether Kernel is only the one at the head of a queue, which is all that HIP knows.
+func (m *Message) GuessesKernel() bool {
+	return m.Kernel != "" && m.Vendor == amd && m.Assertion == nil
+}
+
 // Echo reports whether the message is only an API's error, which a program gets
 // some time after the fault and which says nothing of its place.
 func (m *Message) Echo() bool { return m.parts == partAPIError }

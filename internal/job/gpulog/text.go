@@ -164,6 +164,9 @@ func (all *paragraphs) addMessage(m *Message) {
 	if m.DumpFile == "" && m.DumpFallback == "" && m.DumpError != "" {
 		p.add("no dump", string(m.DumpError)+" (see gpucore doctor)")
 	}
+	if m.GuessesKernel() {
+		p.add("kernel", "the one at the head of its queue; only a dump can prove it guilty")
+	}
 	if m.Interleaved {
 		p.add("caution", "processes wrote these lines at once, so a detail may be another's")
 	}

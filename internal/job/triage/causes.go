@@ -135,6 +135,10 @@ func (q *inquiry) fault() *ruling {
 	if len(found.causes) < len(faults) {
 		found.Confidence = atMostLikely(found.Confidence)
 	}
+	// Copying gives files new times, in no telling order.
+	if len(found.causes) < len(faults) && slices.ContainsFunc(faults[:2], func(f *Failure) bool { return f.TimeFrom == FileTime }) {
+		found.Confidence = answer.Guess
+	}
 	if len(first) > 0 && others(faults, nil) > 1 && nameAll(faults[:1]) != "" {
 		lead, _, _ := strings.Cut(first[0].Text, ": ")
 		found.Evidence = append(found.Evidence, lead+".")
@@ -144,7 +148,7 @@ func (q *inquiry) fault() *ruling {
 		found.Confidence = atMostLikely(found.Confidence)
 	}
 	if found.Culprits == nil {
-		if q.findRankOf(found); found.Confidence == answer.Guess {
+		if q.findRankOf(found); found.Confidence == answer.Guess && found.Culprits != nil {
 			who = "one process, probably " + answer.Ranks(found.Culprits) + ","
 		} else if found.Culprits != nil {
 			who = answer.Ranks(found.Culprits)
@@ -173,7 +177,7 @@ func atMostLikely(c answer.Confidence) answer.Confidence {
 
 func confidenceIn(f *Failure) answer.Confidence {
 	// A program may catch these and go on; and of a hang or an API's error, the one who is told need not be the cause.
-	if f.Action == "" || f.Evidence == FromAPI || slices.Contains([]wave.Fault{producer.OutOfMemory, producer.Exception, gpulog.Hang}, f.Fault) {
+	if f.Action == "" || f.Evidence == FromAPI || conflict(f.Confidence, Text(answer.Certain)) || slices.Contains([]wave.Fault{producer.OutOfMemory, producer.Exception, gpulog.Hang}, f.Fault) {
 		return answer.Likely
 	}
 	return answer.Certain

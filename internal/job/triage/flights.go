@@ -81,11 +81,12 @@ func flightJobs(dumps []*flight.Dump) [][]*flight.Dump {
 }
 
 // explainFlights returns what the flight records show, or nil.
-func explainFlights(dumps []*flight.Dump) *answer.Answer {
+func explainFlights(dumps []*flight.Dump, unread []Unreadable) *answer.Answer {
 	var found []*answer.Answer
 	var places []string
 	for _, job := range flightJobs(dumps) {
 		if a := flight.Explain(job); a != nil {
+			excuseUnread(a, job, unread)
 			found, places = append(found, a), append(places, fmt.Sprintf("%s and the like: %s", job[0].Path, a.Summary))
 		}
 	}
@@ -98,4 +99,18 @@ func explainFlights(dumps []*flight.Dump) *answer.Answer {
 	}
 	return &answer.Answer{Summary: fmt.Sprintf("The flight records are of %d jobs or moments, which differ", len(found)),
 		Confidence: answer.Guess, Evidence: places, Advice: "Triage each one's files alone."}
+}
+
+// excuseUnread takes back the blame of ranks for leaving no file, if one of them left a file that could not be read.
+func excuseUnread(a *answer.Answer, job []*flight.Dump, unread []Unreadable) {
+	usual, _ := splitFlightName(job[0].Path)
+	for _, file := range unread {
+		prefix, rank := splitFlightName(file.Path)
+		if prefix != usual || !slices.Contains(a.Culprits, rank) || slices.ContainsFunc(job, func(d *flight.Dump) bool { return d.Rank == rank }) {
+			continue
+		}
+		*a = answer.Answer{Summary: fmt.Sprintf("The answer rests on the flight record of rank %d, which cannot be read", rank), Confidence: answer.Guess,
+			Evidence: []string{file.Path + ": " + file.Error}, Advice: "Fetch that file again. If the rank died while writing it, its own output says why.", Waits: a.Waits}
+		return
+	}
 }

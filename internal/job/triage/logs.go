@@ -98,12 +98,16 @@ func runtimeRecords(log *gpulog.Log) []*Failure {
 		if m.Fault == wave.NoFault {
 			continue
 		}
-		kernel := m.Kernel
+		kernel, seen := m.Kernel, false
 		if at := slices.IndexFunc(groups, func(g *gpulog.WaveGroup) bool { return g.SameWriter(&m.Origin) && related(g.Fault, m.Fault) }); at >= 0 {
-			kernel = cmp.Or(groups[at].Kernel, kernel, groups[at].Function)
+			kernel, seen = cmp.Or(groups[at].Kernel, kernel, groups[at].Function), groups[at].Kernel != ""
 			groups = slices.Delete(groups, at, at+1)
 		}
-		records = append(records, messageRecord(m, kernel))
+		record := messageRecord(m, kernel)
+		if m.GuessesKernel() && !seen {
+			record.Confidence = Text(answer.Likely)
+		}
+		records = append(records, record)
 	}
 	for _, g := range groups {
 		m := &gpulog.Message{Fault: g.Fault, Origin: g.Origin, Action: gpulog.ActionFor(g.Fault), Meaning: "The debug agent printed waves that stopped with " + string(g.StopReason) + "."}

@@ -40,6 +40,9 @@ func (r *run) readOther(f *file) *harvest {
 		return &harvest{}
 	case flight.Recognise(head):
 		return r.readFlight(f, buffered)
+	// An earlier answer of ours quotes the logs beside it.
+	case bytes.HasPrefix(head, []byte("{\n  \"schema\": ")):
+		return &harvest{}
 	case isProgram(head):
 		if namedLikeDump(f.path) {
 			return r.refuse(f, f.err)

@@ -60,7 +60,7 @@ func (h *harvest) report() *Report {
 	r := &Report{
 		Processes: append([]*standing.Process{}, h.processes...),
 		Schema:    cli.Schema, Format: Format, Version: version, Notes: append([]*Failure{}, h.notes...), Flights: append([]*flight.Dump{}, h.flights...),
-		Buckets: []*Bucket{}, Failures: join(h.records), Read: h.read,
+		Buckets: []*Bucket{}, Failures: join(withoutCopies(h.records)), Read: h.read,
 		Unreadable: append([]Unreadable{}, slices.Compact(h.unreadable)...), Warnings: append([]string{}, slices.Compact(h.warnings)...),
 	}
 	slices.SortFunc(r.Failures, byTime)

@@ -75,7 +75,7 @@ func (r *Report) judge(partial bool) {
 	if partial {
 		r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Kind == SilentRank })
 	} else {
-		q.flight, q.stacks = explainFlights(r.Flights), standing.Explain(r.Processes)
+		q.flight, q.stacks = explainFlights(r.Flights, r.Unreadable), standing.Explain(r.Processes)
 	}
 	// An error of a rank's own explains waits, and a wait explains nothing but other waits and exits.
 	for _, explain := range []func() *ruling{

@@ -167,3 +167,21 @@ func TestALogShowsTheTimeoutThatCopiedFlightRecordsCannot(t *testing.T) {
 		t.Errorf("%s", render(t, "text", r))
 	}
 }
+
+func TestAFlightRecordThatCannotBeReadBlamesNobody(t *testing.T) {
+	f := newFolder(t)
+	f.stalled("", 8, 1)
+	f.write("trace_1", string(testflight.Stalled(1, 8, 1, 5)[:200]))
+	if r := f.triage(); r.CulpritRanks != nil || !strings.Contains(r.Headline, "rank 1, which cannot be read") {
+		t.Errorf("%s", render(t, "text", r))
+	}
+}
+
+func TestOneEventInSeveralLogs(t *testing.T) {
+	waits := watchdog(0, "ALLREDUCE", 8, 64) + watchdog(1, "ALLREDUCE", 8, 1) + watchdog(2, "ALLREDUCE", 8, 64)
+	r := triageLogs(t, files{"job.out": waits, "tee.log": waits, "rerun.out": strings.ReplaceAll(watchdog(0, "BROADCAST", 9, 1), "03:04", "03:05"),
+		"earlier.json": "{\n  \"schema\": 1,\n  \"text\": \"" + xid("", 79) + "\"}"})
+	if len(r.Failures) != 4 || len(r.Failures[0].Logs) != 1 || !slices.Equal(r.CulpritRanks, []int{1}) {
+		t.Errorf("%s", render(t, "text", r))
+	}
+}
