@@ -34,16 +34,19 @@ func faultedWaves(snapshot *wave.Snapshot) []*wave.Wave {
 
 // compareInGrid orders waves by their place in the grid, those without one last.
 func compareInGrid(a, b *wave.Wave) int {
-	p, q := a.Workgroup.Position, b.Workgroup.Position
+	p, q := &a.Workgroup.Position, &b.Workgroup.Position
 	switch {
 	case p.Known && !q.Known:
 		return -1
 	case !p.Known && q.Known:
 		return 1
 	}
-	return cmp.Or(
-		cmp.Compare(p.Value[2], q.Value[2]), cmp.Compare(p.Value[1], q.Value[1]),
-		cmp.Compare(p.Value[0], q.Value[0]), cmp.Compare(a.Index.Value, b.Index.Value))
+	for axis := 2; axis >= 0; axis-- {
+		if p.Value[axis] != q.Value[axis] {
+			return cmp.Compare(p.Value[axis], q.Value[axis])
+		}
+	}
+	return cmp.Compare(a.Index.Value, b.Index.Value)
 }
 
 // blame fills in what the wave says of itself.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"gpudbg/internal/debuginfo/symbols"
@@ -67,6 +68,9 @@ type inquiry struct {
 	assertDecisive bool
 	// mathError is the one of the wave's arithmetic errors that the verdict's operation raised.
 	mathError wave.StopReasons
+	// unclassified are the sites that sorting finds ahead of need.
+	sorting      sync.WaitGroup
+	unclassified []*site
 	// siteOf has each wave's site, and blamed is the wave that a cause points at.
 	siteOf []*site
 	blamed *wave.Wave
@@ -103,6 +107,8 @@ func Explain(snapshot *wave.Snapshot, table *symbols.Table, options Options) *Ve
 		Evidence:      []string{},
 	}
 	q := newInquiry(snapshot, table, options, v)
+	q.sortAhead()
+	defer q.sorting.Wait()
 	faulted := faultedWaves(snapshot)
 	v.FaultedWaves = len(faulted)
 	q.listReports()

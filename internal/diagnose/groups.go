@@ -53,11 +53,10 @@ type crowd struct {
 	found []finding.Poll
 }
 
-// sortIntoSites sorts the waves by instruction, the commonest first, and notes each wave's.
-func (q *inquiry) sortIntoSites() []*site {
-	q.siteOf = make([]*site, 0, len(q.snapshot.Waves))
+// sortIntoSites sorts the waves by instruction, the commonest first, and gives each wave's.
+func sortIntoSites(waves []*wave.Wave) (sites, siteOf []*site) {
+	siteOf = make([]*site, 0, len(waves))
 	index := map[siteKey]*site{}
-	var sites []*site
 	var recent [256]*site // spares most waves the map
 	add := func(key siteKey, w *wave.Wave, lane int) *site {
 		slot := &recent[uint8(key.pc/4)]
@@ -70,10 +69,10 @@ func (q *inquiry) sortIntoSites() []*site {
 			*slot = last
 		}
 		last.add(w, lane)
-		q.siteOf = append(q.siteOf, last)
+		siteOf = append(siteOf, last)
 		return last
 	}
-	for _, w := range q.snapshot.Waves {
+	for _, w := range waves {
 		spot := finding.SpotOf(w)
 		key := siteKey{pc: spot.PC, arch: w.Queue.Agent.Arch, activity: activityOf(w), state: spot.State, caller: spot.Caller}
 		if w.Dispatch != nil {
@@ -88,6 +87,23 @@ func (q *inquiry) sortIntoSites() []*site {
 	slices.SortStableFunc(sites, func(a, b *site) int {
 		return cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.pc, b.pc))
 	})
+	return sites, siteOf
+}
+
+// sortAhead starts on a full GPU's waves, which then cost no time beside the search for the guilty instruction.
+func (q *inquiry) sortAhead() {
+	const worthAThread = 4096
+	if len(q.snapshot.Waves) >= worthAThread {
+		q.sorting.Go(func() { q.unclassified, q.siteOf = sortIntoSites(q.snapshot.Waves) })
+	}
+}
+
+// freshSites returns sites that the caller may change, and sets siteOf.
+func (q *inquiry) freshSites() (sites []*site) {
+	if q.sorting.Wait(); q.unclassified == nil {
+		q.unclassified, q.siteOf = sortIntoSites(q.snapshot.Waves)
+	}
+	sites, q.unclassified = q.unclassified, nil
 	return sites
 }
 

@@ -94,7 +94,7 @@ func (q *inquiry) describeBystanders(forced bool) {
 }
 
 func (q *inquiry) survey(hung bool) []*crowd {
-	sites := q.sortIntoSites()
+	sites := q.freshSites()
 	q.classify(sites, hung)
 	return q.crowds(sites, hung)
 }

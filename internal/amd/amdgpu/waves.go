@@ -30,6 +30,9 @@ type areaWaves struct {
 	// probable lists waves that decode as running, but look trapped.
 	probable         []trap.State
 	dropped, unowned int
+	// Neighbours are mostly of one dispatch.
+	lastDispatch *wave.Dispatch
+	lastSlot     uint32
 }
 
 // waveReaders read the waves of some save areas while the next are still being found.
@@ -160,7 +163,10 @@ func (a *areaWaves) read() {
 func (a *areaWaves) identify(w *wave.Wave, q *queueState, identity wave.Optional[trap.Identity]) {
 	if id, ok := identity.Get(); ok {
 		w.Workgroup.Position, w.Index = wave.Known(id.Workgroup), wave.Known(id.WaveInGroup)
-		w.Dispatch = q.bySlot[id.Slot]
+		if a.lastDispatch == nil || a.lastSlot != id.Slot {
+			a.lastDispatch, a.lastSlot = q.bySlot[id.Slot], id.Slot
+		}
+		w.Dispatch = a.lastDispatch
 	}
 	switch {
 	case w.Dispatch == nil:

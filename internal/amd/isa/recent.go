@@ -12,7 +12,7 @@ import (
 // go over the same code, and so do all the dumps of a job.
 var recent [1 << recentBits]atomic.Pointer[decoded]
 
-const recentBits = 14
+const recentBits = 13
 
 type decoded struct {
 	Instruction
