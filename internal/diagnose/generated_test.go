@@ -172,13 +172,14 @@ func (y *tally) add(kind string, confidence diagnose.Confidence, g grade) {
 }
 
 func (y *tally) String() string {
-	text := fmt.Sprintf("%d kernels, besides %d that ran otherwise than meant\n", y.total, y.cured)
+	var text strings.Builder
+	fmt.Fprintf(&text, "%d kernels, besides %d that ran otherwise than meant\n", y.total, y.cured)
 	for _, counts := range []map[string]map[grade]int{y.byConfidence, y.byKind} {
 		for _, key := range slices.Sorted(maps.Keys(counts)) {
-			text += fmt.Sprintf("%-28s %4d right %4d unknown %4d wrong\n", key, counts[key][right], counts[key][unknown], counts[key][wrong])
+			fmt.Fprintf(&text, "%-28s %4d right %4d unknown %4d wrong\n", key, counts[key][right], counts[key][unknown], counts[key][wrong])
 		}
 	}
-	return text
+	return text.String()
 }
 
 var (

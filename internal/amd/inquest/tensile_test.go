@@ -3,6 +3,7 @@ package inquest
 import (
 	"encoding/binary"
 	"fmt"
+	"strings"
 	"testing"
 
 	"gpudbg/internal/debuginfo/symbols"
@@ -54,12 +55,12 @@ func TestTensileMatrices(t *testing.T) {
 	add("D", 0x2000, 0)
 	add("strideD0", 10)
 	add("strideD1", 200)
-	var got string
+	var got strings.Builder
 	for _, m := range ReadProduct(k, kernargs).Matrices {
-		got += fmt.Sprintln(m.Argument, m.Address, m.Rows, m.Columns, m.Bytes())
+		fmt.Fprintln(&got, m.Argument, m.Address, m.Rows, m.Columns, m.Bytes())
 	}
-	if want := fmt.Sprintf("AddressA 0x1000 30 10 %d\nD 0x2000 10 20 %d\n", 2*(30+9*32+1000), 4*400); got != want {
-		t.Errorf("got\n%swant\n%s", got, want)
+	if want := fmt.Sprintf("AddressA 0x1000 30 10 %d\nD 0x2000 10 20 %d\n", 2*(30+9*32+1000), 4*400); got.String() != want {
+		t.Errorf("got\n%swant\n%s", &got, want)
 	}
 	if add("OffsetA", 0, 0); ReadProduct(k, kernargs).Matrices != nil {
 		t.Error("an array of pointers is taken for a matrix")

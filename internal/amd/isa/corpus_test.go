@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"debug/elf"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"io"
 	"os"
@@ -214,5 +215,19 @@ func TestCompilerOutput(t *testing.T) {
 			compareWithLLVM(t, arch, 64, slices.Concat(compiled(t, arch, source, "-O2", "-mwavefrontsize64")...), &count)
 		}
 		t.Logf("%s: %v", arch, count)
+	}
+}
+
+// Encodings from the libraries that none of our own kernels has.
+func TestRareOperandsReadAsInLLVM(t *testing.T) {
+	for arch, encodings := range map[wave.Arch]string{
+		"gfx942":  "ff00004c80ffffff f9ae0c7e0d060500 f9a80c7e0c060000 1420a5d2060f0200",
+		"gfx1100": "00405dd680fe1500007c0000 ff00727c80ffffff 0d1064d7ff1c02000080ffff 11085cd610830503 a35036d50a290300",
+	} {
+		code, err := hex.DecodeString(strings.ReplaceAll(encodings, " ", ""))
+		if err != nil {
+			t.Fatal(err)
+		}
+		compareWithLLVM(t, arch, testenv.Lanes(arch), code, &tally{})
 	}
 }

@@ -223,6 +223,8 @@ func (in *Instruction) modifierWords() []string {
 		sources := len(in.Src)
 		if strings.HasPrefix(in.Name, "v_cvt_sr_") && strings.HasSuffix(in.Name, "8_f32") && in.Target.Generation() == GFX9 {
 			sources = 3 // The third bit helps to choose the result's byte.
+		} else if in.Name == "v_fmac_f16" {
+			sources = 3 // The result is the third.
 		}
 		p.flags("op_sel", in.OpSel&7&(1<<sources-1)|in.OpSel>>3<<sources, 0, sources+1)
 	}

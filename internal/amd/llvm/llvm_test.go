@@ -80,7 +80,7 @@ func FuzzParse(f *testing.F) {
 	f.Add("\ts_nop 0 // 000000000000: BF800000\n\ts_endpgm // 000000000004: BF810000\n")
 	f.Fuzz(func(t *testing.T, out string) {
 		for _, line := range parse(out, wave.RangeOf(0x100, 16), make([]byte, 16)) {
-			if len(line.Bytes) <= 0 || line.Address < 0x100 || int(line.Address)+len(line.Bytes) > 0x110 {
+			if len(line.Bytes) == 0 || line.Address < 0x100 || int(line.Address)+len(line.Bytes) > 0x110 {
 				t.Errorf("%+v lies outside the code", line)
 			}
 		}

@@ -173,7 +173,7 @@ func (l *loneWave) Registers() (*wave.Registers, error) {
 	registers := &wave.Registers{System: []wave.Register{
 		{Name: "vcc", Bits: 64, Value: word(isa.VCCHi)<<32 | word(isa.VCCLo)}, {Name: "m0", Bits: 32, Value: word(isa.M0)},
 	}}
-	for r := isa.S0; r < isa.VCCLo; r++ {
+	for r := range isa.VCCLo {
 		registers.Scalar = append(registers.Scalar, wave.Register{Bits: 32, Value: word(r)})
 	}
 	for n := range isa.A0 - isa.V0 {

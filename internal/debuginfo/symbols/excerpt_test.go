@@ -30,7 +30,7 @@ func described(table *symbols.Table, r wave.Range) (lines []string) {
 		for level := range places {
 			variables, _ := table.Variables(pc, level, pc)
 			for _, v := range variables {
-				lines = append(lines, fmt.Sprint(pc, v.Name, v.Type.Name, v.Type.Size, len(v.Type.Members()), v.Constant, v.Span))
+				lines = append(lines, fmt.Sprintf("%v %s %s %d %d %x %v", pc, v.Name, v.Type.Name, v.Type.Size, len(v.Type.Members()), v.Constant, v.Span))
 				if code := v.Location.Code; len(code) > 0 && code[0] != 0xa1 && code[0] != 0x03 {
 					lines = append(lines, fmt.Sprintf("location %v %s % x", pc, v.Name, code))
 				}

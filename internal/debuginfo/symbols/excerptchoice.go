@@ -31,10 +31,11 @@ func (d *debugInfo) choose(functions []*symbol) *choice {
 		}
 		c.units[u] = true
 	}
-	for i := 0; i < len(c.work); i++ {
-		if u := d.unitOf(c.work[i]); u != nil && !c.wanted[c.work[i]] && c.work[i] > u.entry.Offset {
+	for ; len(c.work) > 0; c.work = c.work[1:] {
+		next := c.work[0]
+		if u := d.unitOf(next); u != nil && !c.wanted[next] && next > u.entry.Offset {
 			c.units[u] = true
-			d.walk(c.work[i], c.take)
+			d.walk(next, c.take)
 		}
 	}
 	return c

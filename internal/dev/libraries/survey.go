@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"gpudbg/internal/debuginfo/symbols"
@@ -51,19 +52,19 @@ func Survey(t *testing.T, measure func(t *testing.T, o Object, tally Tally)) {
 				measure(t, Object{arch, file, TableOf(file), library}, tallies[arch])
 			})
 			for _, arch := range GPUs {
-				line := ""
+				var shares []string
 				for _, what := range slices.Sorted(maps.Keys(tallies[arch])) {
 					n := tallies[arch][what]
-					line += fmt.Sprintf("; %s: %d of %d (%.1f%%)", what, n[0], n[1], 100*float64(n[0])/float64(n[1]))
+					shares = append(shares, fmt.Sprintf("%s: %d of %d (%.1f%%)", what, n[0], n[1], 100*float64(n[0])/float64(n[1])))
 				}
-				t.Logf("%s%s", arch, cmp.Or(line, ": none"))
+				t.Logf("%s: %s", arch, cmp.Or(strings.Join(shares, "; "), "none"))
 			}
 		})
 	}
 }
 
 // oneIn leaves some 50 to 100 functions of each library for each GPU.
-var oneIn = map[string]uint32{"librocblas5": 300, "libhipblaslt1": 200, "librccl1": 60, "librocrand1": 100, "librocsparse1": 250, "triton-kernels": 1}
+var oneIn = map[string]uint32{"librocblas5": 300, "libhipblaslt1": 200, "librccl1": 60, "librocrand1": 30, "librocsparse1": 250, "triton-kernels": 1}
 
 // Sample picks among the object's functions by a hash of their names.
 func (o Object) Sample() []*symbols.Function {

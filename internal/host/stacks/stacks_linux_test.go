@@ -2,6 +2,7 @@ package stacks
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -98,15 +99,15 @@ func TestPythonStacksEqualPySpys(t *testing.T) {
 			}
 			ours := pythonStacks(host)
 			for _, thread := range theirs {
-				want := fmt.Sprint("GIL: ", thread.GIL, "\n")
+				want := bytes.NewBufferString(fmt.Sprintln("GIL:", thread.GIL))
 				for _, f := range thread.Frames {
 					// Here py-spy takes a neighbouring instruction's line. These are the frame's own f_lineno.
 					if f.Name == "<genexpr>" {
 						f.Line = map[bool]int{true: 24, false: 26}[host.Python < "3.12"]
 					}
-					want += fmt.Sprintf("%s %s:%d\n", f.Name, filepath.Base(f.Filename), f.Line)
+					fmt.Fprintf(want, "%s %s:%d\n", f.Name, filepath.Base(f.Filename), f.Line)
 				}
-				if ours[thread.ID] != want {
+				if ours[thread.ID] != want.String() {
 					t.Errorf("thread %d has\n%s\nand py-spy gives\n%s", thread.ID, ours[thread.ID], want)
 				}
 			}
