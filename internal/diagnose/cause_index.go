@@ -52,6 +52,8 @@ func (q *inquiry) wrappedIndex(w finding.Wrap, wrapped int64, fits bool) *Cause 
 	if !w.Multiplies && w.Optimised && cause.Line != 0 {
 		q.note("The compiler gives the sum that wrapped the line %s, but it regroups the additions that make up an index.", at)
 		cause.Place, at = Place{}, "in the index"
+	} else if w.Multiplies && w.Fused {
+		at = "at or before " + at
 	} else {
 		at = "at " + at
 	}

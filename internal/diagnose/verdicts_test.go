@@ -145,6 +145,38 @@ func TestSpinOnLock(t *testing.T) {
 	}
 }
 
+func TestCausesOfNearKinds(t *testing.T) {
+	for kernel, want := range map[string]diagnose.CauseKind{
+		"shared_lock": diagnose.ParkedLanes, "ticket_lock": diagnose.ParkedLanes, "left_neighbour": diagnose.WrappedIndex,
+	} {
+		for _, b := range usualBuilds {
+			// Later GPUs subtract in one half of a dual-issue instruction, whose overflow is not looked for.
+			if kernel == "left_neighbour" && !strings.HasPrefix(string(b.arch), "gfx9") {
+				continue
+			}
+			r := newRig(t, b, usualLateness)
+			args := []uint64{buffer[int32](r), buffer[int32](r)}
+			if kernel == "shared_lock" {
+				args = args[:1]
+			}
+			r.launch(t, kernel, 1, 64, args...)
+			if v := r.explain(diagnose.Options{}); v.Cause == nil || v.Cause.Kind != want {
+				t.Errorf("%s, %v:\n%s", kernel, b, screen(v))
+			}
+		}
+	}
+}
+
+func TestALockThatIsGivenBackIsNoHang(t *testing.T) {
+	for _, b := range usualBuilds {
+		r := newRig(t, b, usualLateness)
+		r.launch(t, "lock_at_work", 1, 32, buffer[int32](r), buffer[int32](r), 1<<30)
+		if v := r.explain(diagnose.Options{}); v.Hang.Waiting {
+			t.Errorf("%v:\n%s", b, screen(v))
+		}
+	}
+}
+
 // A loop that reads one address is no spin if its end does not depend on what it reads.
 func TestLongLoopIsNoSpin(t *testing.T) {
 	for _, b := range usualBuilds {

@@ -3,7 +3,6 @@ package replay
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 	"strings"
 
 	"gpudbg/internal/amd/interp"
@@ -106,12 +105,14 @@ func (p *Program) Ahead(subject *Subject, loop *Loop) finding.Ahead {
 	var writer, lane int
 	var pending wave.LaneMask
 	var write wave.Address
+	counts := false
 	see := func(r *onward, a *interp.Access) {
 		for l := range (a.Lanes &^ touched &^ a.UnknownAddress).All() {
-			if i := slices.Index(poll.addresses[:], a.Address[l]); i >= 0 && poll.Lanes.Has(i) && a.Space(l) == poll.Space {
+			if i := poll.laneAt(a.Address[l]); i >= 0 && a.Space(l) == poll.Space {
 				// Only a lane's first touch counts: one that takes the lock first does not hold it now.
 				if touched |= 1 << l; a.Kind != wave.Read {
 					pending, writer, lane, write = pending|1<<l, l, i, r.lastAccess
+					counts = a.Kind == wave.Atomic && strings.Contains(p.at(a.PC).Name, "_add")
 				}
 			}
 		}
@@ -123,7 +124,13 @@ func (p *Program) Ahead(subject *Subject, loop *Loop) finding.Ahead {
 	for limit := r.steps + QuickPoll; r.steps < limit; {
 		if pending != 0 {
 			var data [8]byte
-			if r.peek(poll.Space, writer, poll.addresses[lane], data[:min(poll.Size, 8)]) == interp.Exact && p.frees(subject, loop, binary.LittleEndian.Uint64(data[:])) {
+			known := r.peek(poll.Space, writer, poll.addresses[lane], data[:min(poll.Size, 8)]) == interp.Exact
+			written := binary.LittleEndian.Uint64(data[:])
+			// Here all lanes were let go at once, so each has added its one to a ticket lock's count.
+			if counts && poll.Value.Known && written == poll.Value.Value+uint64((poll.Lanes|pending).Count()) && !p.frees(subject, loop, written) {
+				written = poll.Value.Value + uint64(pending.Count())
+			}
+			if known && p.frees(subject, loop, written) {
 				ahead.Parked, ahead.Write = pending, wave.Known(write)
 				return ahead
 			}

@@ -30,6 +30,16 @@ type Poll struct {
 	round int
 }
 
+// laneAt returns a lane that polls an address, or -1.
+func (p *Poll) laneAt(address wave.Address) int {
+	for lane := range p.Lanes.All() {
+		if p.addresses[lane] == address {
+			return lane
+		}
+	}
+	return -1
+}
+
 // perLane is a value that may differ from lane to lane, as tickets do.
 type perLane [64]uint64
 
@@ -46,6 +56,8 @@ type repeated struct {
 	// rounds counts the times in a row that it gave the same value, since the step at first.
 	rounds, first, last int
 	seen                uint64
+	// won is set when another instruction finds that this one has changed the word.
+	won bool
 }
 
 // watch looks for a poll in a wave that runs on. It gives up at any sign of progress.
@@ -55,7 +67,7 @@ type watch struct {
 	current        *repeated
 	taints         taints
 	inputs, loaded sources
-	// moved is set by an access whose address has changed, and unread by a load of memory that is not in the dump.
+	// moved is set by progress, such as an access whose address has changed, and unread by a load of memory that is not in the dump.
 	moved  bool
 	unread *op
 	// assumed, if known, stands in for such memory.
@@ -154,12 +166,26 @@ func (w *watch) see(a *interp.Access) bool {
 		return false
 	}
 	load.addresses, load.Lanes, load.Size, load.Space, load.Address = a.Address, lanes, a.Size, a.Space(lane), a.Address[lane]
-	if a.Kind == wave.Write || w.image.subject.isLaunchData(load.Address) {
+	lock := slices.IndexFunc(w.accesses, func(r *repeated) bool {
+		return r != load && r.Lock && r.Space == load.Space && r.laneAt(load.Address) >= 0
+	})
+	if a.Kind == wave.Write && lock < 0 || w.image.subject.isLaunchData(load.Address) {
 		return true
 	}
 	var data [8]byte
 	read := a.Size <= len(data) && w.peek(load.Space, lane, load.Address, data[:a.Size]) == interp.Exact
 	value := binary.LittleEndian.Uint64(data[:])
+	if lock >= 0 && a.Kind != wave.Read && read && value != w.accesses[lock].seen {
+		w.accesses[lock].won = true
+	}
+	if a.Kind == wave.Write {
+		return true
+	}
+	// A wave that takes a lock, gives it back and finds it free again is at work.
+	if w.moved = load.won && read && value == load.seen; w.moved {
+		return false
+	}
+	load.won = false
 	if load.rounds == 0 {
 		// Only the first round shows the dump's value, as a lock may swap in its own.
 		if load.first = w.steps; read && !w.assumed.Known {

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -93,6 +94,7 @@ func (s *search) wraps(a *arrival) (found []finding.Wrap) {
 			if wrap, ok := r.arithmetic(o, lane); ok && wrap.MayHaveWrapped() {
 				// Unoptimised code keeps everything on the stack.
 				wrap.Optimised = stacked < r.steps/20+4
+				wrap.Fused = len(o.Src) > 2 && o.shape != sum && o.shape != sumShifted && o.Src[2].Kind == isa.Register
 				events = append(slices.DeleteFunc(events, func(e event) bool { return e.op == o }), event{wrap, r.steps + 1, o})
 			}
 		}
@@ -101,24 +103,30 @@ func (s *search) wraps(a *arrival) (found []finding.Wrap) {
 	s.settled = false
 	for _, e := range events[max(len(events)-most, 0):] {
 		v := a.variation
-		v.nudge = &resultNudge{e.step, e.op.Dst[0].Reg, lane}
-		if e.Scale = int64(a.gainOf(s.vary(a, v))); e.Scale > 0 {
+		// One more than the largest number would wrap again.
+		by := int64(1)
+		if result := uint32(e.Exact() + e.Rest); result == math.MaxUint32 || result == math.MaxInt32 {
+			by = -1
+		}
+		v.nudge = &resultNudge{e.step, e.op.Dst[0].Reg, lane, uint32(by)}
+		if e.Scale = by * int64(a.gainOf(s.vary(a, v))); e.Scale > 0 {
 			found = append(found, e.Wrap)
 		}
 	}
 	return found
 }
 
-// resultNudge adds one to what an instruction has just written.
+// resultNudge changes what an instruction has just written.
 type resultNudge struct {
 	step int
 	reg  isa.Reg
 	lane int
+	by   uint32
 }
 
 func (n *resultNudge) apply(r *run) {
 	if n != nil && n.step == r.steps {
 		value, quality := r.state.Get(n.reg, n.lane)
-		r.state.Set(n.reg, n.lane, value+1, quality)
+		r.state.Set(n.reg, n.lane, value+n.by, quality)
 	}
 }

@@ -27,7 +27,7 @@ func TestScriptsAsPeopleSaveThem(t *testing.T) {
 	const clean = "# a comment\necho one\n\n  echo t\\\nwo\n"
 	utf16 := "\xff\xfe" + strings.Join(strings.Split(strings.ReplaceAll(clean, "\n", "\r\n"), ""), "\x00") + "\x00"
 	for name, script := range map[string]string{
-		"clean": clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "BOM": "\ufeff" + clean,
+		"clean": clean, "CR": strings.ReplaceAll(clean, "\n", "\r"), "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "BOM": "\ufeff" + clean,
 		"no last newline": strings.TrimSpace(clean), "UTF-16": utf16, "tabs": strings.ReplaceAll(clean, "echo ", "\techo\t"),
 	} {
 		if out, err := runScript(t, script); out != "one\ntwo\n" || err != nil {

@@ -18,6 +18,8 @@ type Wrap struct {
 	Scale int64
 	// Optimised code has its additions regrouped, which then bear each other's lines.
 	Optimised bool
+	// Fused is a product that one instruction adds to something, and which bears the line of that addition.
+	Fused bool
 }
 
 // Sum returns an addition.

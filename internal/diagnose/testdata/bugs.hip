@@ -290,3 +290,35 @@ __global__ void tally(const int *keys) { tallies[keys[global_index()]] = 1; }
 // This is how clang splits an OpenCL kernel.
 extern "C" __device__ __forceinline__ void __clang_ocl_kern_imp_split(int *out) { out[global_index()] = 2; }
 extern "C" __global__ void split(int *out) { __clang_ocl_kern_imp_split(out); }
+
+__global__ void shared_lock(int *out) {
+  __shared__ int guard;
+  if (thread_index() == 0)
+    guard = 0;
+  __syncthreads();
+  while (__hip_atomic_exchange(&guard, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP) == 1) {}
+  *out += 1;
+  __hip_atomic_store(&guard, 0, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_WORKGROUP);
+}
+
+__global__ void ticket_lock(int *counts, int *out) {
+  int mine = atomicAdd(counts, 1);
+  while (__hip_atomic_load(counts + 1, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) != mine) {}
+  *out += 1;
+  atomicAdd(counts + 1, 1);
+}
+
+__global__ void lock_at_work(int *lock, volatile int *out, int n) {
+  for (int done = 0; done < n; __builtin_amdgcn_wave_barrier()) {
+    if (!__hip_atomic_exchange(lock, 1, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT)) {
+      *out = *out + 1;
+      done++;
+      __hip_atomic_store(lock, 0, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
+    }
+  }
+}
+
+__global__ void left_neighbour(float *out, const float *in) {
+  unsigned i = thread_index();
+  out[i] = in[i - 1];
+}
