@@ -49,12 +49,13 @@ func (q *inquiry) wrappedIndex(w finding.Wrap, wrapped int64, fits bool) *Cause 
 	pc := q.reader.NearestLine(v.Wave, w.PC)
 	cause := &Cause{Kind: WrappedIndex, Place: q.placeAt(pc)}
 	at := q.position(cause.Place, pc)
-	if !w.Multiplies && w.Optimised && cause.Line != 0 {
+	switch {
+	case !w.Multiplies && w.Optimised && cause.Line != 0:
 		q.note("The compiler gives the sum that wrapped the line %s, but it regroups the additions that make up an index.", at)
 		cause.Place, at = Place{}, "in the index"
-	} else if w.Multiplies && w.Fused {
+	case w.Multiplies && w.Fused:
 		at = "at or before " + at
-	} else {
+	default:
 		at = "at " + at
 	}
 	if w.Exact() < 0 {
