@@ -167,11 +167,18 @@ func TestCausesOfNearKinds(t *testing.T) {
 	}
 }
 
-func TestALockThatIsGivenBackIsNoHang(t *testing.T) {
+func TestWavesThatTakeTurnsDoNotHang(t *testing.T) {
 	for _, b := range usualBuilds {
+		for _, kernel := range []string{"lock_at_work", "taking_turns"} {
+			r := newRig(t, b, usualLateness)
+			r.launch(t, kernel, 2, 64, buffer[int32](r), buffer[int32](r), 1<<30)
+			if v := r.explain(diagnose.Options{}); v.Hang.Waiting {
+				t.Errorf("%s, %v:\n%s", kernel, b, screen(v))
+			}
+		}
 		r := newRig(t, b, usualLateness)
-		r.launch(t, "lock_at_work", 1, 32, buffer[int32](r), buffer[int32](r), 1<<30)
-		if v := r.explain(diagnose.Options{}); v.Hang.Waiting {
+		r.launch(t, "two_tries", 1, 64, buffer[int32](r, 7))
+		if v := r.explain(diagnose.Options{}); !v.Hang.Waiting {
 			t.Errorf("%v:\n%s", b, screen(v))
 		}
 	}

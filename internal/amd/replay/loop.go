@@ -63,11 +63,22 @@ func loopSince(visits map[*op]visit, step int) (l *Loop, depth int) {
 // never end, and Endless returns that loop.
 func (p *Program) Endless(subject *Subject) *Loop {
 	r := p.runOn(subject)
+	if r == nil {
+		return nil
+	}
+	// A wave that hands over to another, and then waits for its turn again, only stands still while it runs alone.
+	answered := false
+	r.allow = func(a *interp.Access) bool {
+		if lanes := a.Lanes &^ a.Private; lanes != 0 && a.Kind == wave.Read && !answered {
+			answered = r.hasAnswered(a.Space(lanes.First()), lanes.First(), a.Address[lanes.First()], a.Size)
+		}
+		return true
+	}
 	var mark *interp.Wave
 	var touched isa.RegSet
 	visits := map[*op]visit{}
 	// Moving the mark at each power of two finds a cycle of any length.
-	for marked, nextMark := 0, 0; r != nil && r.steps < QuickPoll; {
+	for marked, nextMark := 0, 0; !answered && r.steps < QuickPoll; {
 		switch {
 		case mark != nil && r.state.PC == mark.PC && !r.changed && sameRegisters(r.state, mark, touched):
 			loop, _ := loopSince(visits, marked)

@@ -102,6 +102,12 @@ func (r *onward) peek(space wave.Space, lane int, addr wave.Address, p []byte) i
 	return max(saved, quality)
 }
 
+// hasAnswered reports whether the wave itself has changed a word since the dump, which may be what another waits for.
+func (r *onward) hasAnswered(space wave.Space, lane int, addr wave.Address, size int) bool {
+	saved, now := make([]byte, size), make([]byte, size)
+	return r.image.read(space, lane, addr, saved) == interp.Exact && r.peek(space, lane, addr, now) == interp.Exact && !bytes.Equal(saved, now)
+}
+
 // Load implements [interp.Memory].
 func (r *onward) Load(_ *interp.Wave, space wave.Space, lane int, addr wave.Address, p []byte) interp.Quality {
 	quality := r.peek(space, lane, addr, p)

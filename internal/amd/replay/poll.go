@@ -56,8 +56,8 @@ type repeated struct {
 	// rounds counts the times in a row that it gave the same value, since the step at first.
 	rounds, first, last int
 	seen                uint64
-	// won is set when another instruction finds that this one has changed the word.
-	won bool
+	// released is the other access that has since found the word changed by this one, and changed it again.
+	released sources
 }
 
 // watch looks for a poll in a wave that runs on. It gives up at any sign of progress.
@@ -129,6 +129,9 @@ func (p *Program) watch(subject *Subject, budget int, assumed wave.Optional[uint
 		load := w.current
 		pauses = pauses || step.Outcome == interp.Slept || load != nil && load.Lock
 		if load != nil && w.taints.path&w.loaded != 0 && (!computes || pauses) && (load.rounds >= pollRounds || load.rounds >= slowRounds && r.steps > QuickPoll) {
+			if w.moved = !load.Lock && w.hasAnswered(load.Space, load.Lanes.First(), load.Address, load.Size); w.moved {
+				break
+			}
 			return w.loopOf(load, visits), w
 		}
 	}
@@ -176,16 +179,16 @@ func (w *watch) see(a *interp.Access) bool {
 	read := a.Size <= len(data) && w.peek(load.Space, lane, load.Address, data[:a.Size]) == interp.Exact
 	value := binary.LittleEndian.Uint64(data[:])
 	if lock >= 0 && a.Kind != wave.Read && read && value != w.accesses[lock].seen {
-		w.accesses[lock].won = true
+		w.accesses[lock].released = 1 << i
 	}
 	if a.Kind == wave.Write {
 		return true
 	}
-	// A wave that takes a lock, gives it back and finds it free again is at work.
-	if w.moved = load.won && read && value == load.seen; w.moved {
+	// A wave that takes a lock, gives it back and finds it free again is at work. No branch hangs on a release, as one does on a second try.
+	if w.moved = load.released&^w.taints.path != 0 && read && value == load.seen; w.moved {
 		return false
 	}
-	load.won = false
+	load.released = 0
 	if load.rounds == 0 {
 		// Only the first round shows the dump's value, as a lock may swap in its own.
 		if load.first = w.steps; read && !w.assumed.Known {

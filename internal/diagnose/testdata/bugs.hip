@@ -322,3 +322,16 @@ __global__ void left_neighbour(float *out, const float *in) {
   unsigned i = thread_index();
   out[i] = in[i - 1];
 }
+
+__global__ void taking_turns(int *turn, int *, int n) {
+  if (thread_index() == 0)
+    for (int mine = global_index() / 64; mine < n; mine += 2) {
+      while (__hip_atomic_load(turn, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) != mine) {}
+      __hip_atomic_store(turn, mine + 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
+    }
+}
+
+__global__ void two_tries(int *lock) {
+  if (thread_index() == 0)
+    while (__hip_atomic_exchange(lock, 1, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) && __hip_atomic_exchange(lock, 2, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT)) {}
+}
