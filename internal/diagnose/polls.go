@@ -11,7 +11,7 @@ import (
 
 // pollOf names what a wave of some crowd polls.
 func (q *inquiry) pollOf(found finding.Poll, c *crowd) Poll {
-	poll := Poll{Space: found.Space, Address: found.Address, Value: found.Value, Awaited: found.Awaited, Meaning: Text(found.Meaning), size: found.Size}
+	poll := Poll{Space: found.Space, Address: found.Address, Value: found.Value, Awaited: found.Awaited, Meaning: Text(found.Meaning), Size: found.Size}
 	if poll.Space == wave.Local {
 		poll.Variable = Text(q.table.LocalVariableAt(unwind.Kernel(q.table, found.Wave), c.PC, poll.Address, found.Size))
 		return poll
@@ -66,7 +66,7 @@ func (q *inquiry) describePolls(polls []Poll) string {
 		text += fmt.Sprintf(", which holds %v and is to reach %v", p.Value, p.Awaited)
 	case p.Value.Known:
 		text += fmt.Sprintf(", which holds %v", p.Value)
-	case p.size <= 8: // more is no number
+	case p.Size <= 8: // more is no number
 		text += ", whose value is not in the dump"
 	}
 	if len(polls) > 1 {

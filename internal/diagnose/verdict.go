@@ -319,8 +319,8 @@ type Poll struct {
 	Awaited wave.Optional[uint64] `json:"awaited"`
 	// Meaning is what the value means, if it is more than a number.
 	Meaning Text `json:"meaning"`
-
-	size int
+	// Size is the bytes that are read.
+	Size int `json:"size"`
 }
 
 // Hang says where the waves are that the others wait for.
