@@ -222,7 +222,7 @@ func TestCompilerOutput(t *testing.T) {
 func TestRareOperandsReadAsInLLVM(t *testing.T) {
 	for arch, encodings := range map[wave.Arch]string{
 		"gfx942":  "ff00004c80ffffff f9ae0c7e0d060500 f9a80c7e0c060000 1420a5d2060f0200",
-		"gfx1100": "00405dd680fe1500007c0000 ff00727c80ffffff 0d1064d7ff1c02000080ffff 11085cd610830503 a35036d50a290300",
+		"gfx1100": "00405dd680fe1500007c0000 ff00727c80ffffff 0d1064d7ff1c02000080ffff 11085cd610830503 a35036d50a290300 0e1b1a7055b1ffff",
 	} {
 		code, err := hex.DecodeString(strings.ReplaceAll(encodings, " ", ""))
 		if err != nil {

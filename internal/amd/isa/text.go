@@ -35,7 +35,7 @@ func (in *Instruction) String() string {
 }
 
 func (in *Instruction) operandText(o Operand) string {
-	if o.Kind == Literal && in.Format != VOP3P && in.Format.IsVectorALU() && strings.HasSuffix(in.Name, "16") && !containsAny(in.Name, "32", "pk", "dot") {
+	if o.Kind == Literal && in.Format != VOP3P && in.Format.IsVectorALU() && strings.HasSuffix(in.Name, "16") && !containsAny(in.Name, "32", "pk", "dot", "ak_", "mk_") {
 		o.Value = uint64(uint16(o.Value)) // A 16-bit operation ignores the rest.
 	}
 	text := o.String()
