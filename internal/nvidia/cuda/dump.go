@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"gpudbg/internal/base/terminal"
@@ -36,6 +37,8 @@ type Dump struct {
 	memory  *globalMemory
 	modules []*module
 	grids   []*grid
+	// lastSite spares reading a warp's registers again for each of its lanes.
+	lastSite atomic.Pointer[site]
 	// problems counts each kind of damage, so that a thousand bad warps make one warning.
 	problems map[string]int
 }

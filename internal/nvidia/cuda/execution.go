@@ -45,8 +45,14 @@ func (w *warp) siteAt(pc wave.Address) *site {
 		return nil
 	}
 	in, _ := code.At(pc)
-	registers, _ := w.Registers()
-	return &site{w, pc, in, code, m, registers}
+	s := &site{w, pc, in, code, m, nil}
+	if last := w.dump.lastSite.Load(); last != nil && last.warp == w {
+		s.registers = last.registers
+	} else {
+		s.registers, _ = w.Registers()
+	}
+	w.dump.lastSite.Store(&site{warp: w, registers: s.registers})
+	return s
 }
 
 func (s *site) stopped(lane wave.Lane) stoppedLane {

@@ -21,8 +21,8 @@ type module struct {
 	launched bool
 	// layout reads the cubin's section headers, with their offsets made the dump's.
 	layout func() cubinLayout
-	// decoded maps a code section to its *sass.Code.
-	decoded sync.Map
+	// decoded maps a code section to its *sass.Code, and byName a name to its *section or nil.
+	decoded, byName sync.Map
 }
 
 type cubinLayout struct {
@@ -114,14 +114,20 @@ func (d *Dump) codeAt(pc wave.Address) (*module, *section) {
 
 // named returns the first section that has the name, or nil.
 func (m *module) named(name string) *section {
+	if found, ok := m.byName.Load(name); ok {
+		return found.(*section)
+	}
+	var found *section
 	layout := m.layout()
 	names, _ := m.file.contents(layout.names, 64<<20)
 	for i, s := range layout.sections {
-		if string(elfread.String(names, uint64(s.name))) == name {
-			return &layout.sections[i]
+		if bytes.HasPrefix(names[min(int(s.name), len(names)):], []byte(name)) && len(elfread.String(names, uint64(s.name))) == len(name) {
+			found = &layout.sections[i]
+			break
 		}
 	}
-	return nil
+	m.byName.Store(name, found)
+	return found
 }
 
 func (m *module) symbols() elfread.SymbolTable {
