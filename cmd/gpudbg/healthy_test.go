@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -76,7 +77,9 @@ func TestEachSignalReachesTheJobOnce(t *testing.T) {
 	// As Ctrl-C does.
 	m.ok(syscall.Kill(-listener.PID, syscall.SIGINT))
 	listener.await("got INT")
-	time.Sleep(400 * time.Millisecond)
+	// A second copy would come before this one.
+	listener.signal(syscall.SIGUSR2)
+	listener.await("got USR2")
 	listener.signal(syscall.SIGTERM)
 	output := listener.ends(9)
 	m.count(output, "got USR1", 2)
@@ -89,15 +92,21 @@ func TestNohupHolds(t *testing.T) {
 	m.match(m.run(`nohup gpudbg watch -o dumps -- sh -c 'kill -HUP 0; echo alive'`), "alive")
 }
 
+func (m *machine) eventually(what string, holds func() bool) {
+	m.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			m.Fatalf("it never came true that %s", what)
+		}
+	}
+}
+
 func (m *machine) awaitState(pid int, states string) {
 	m.Helper()
-	for range 10000 {
-		if status, _ := procfs.PID(pid).Status(); strings.IndexByte(states, status.State) >= 0 {
-			return
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
-	m.Fatalf("process %d never reached a state of %q", pid, states)
+	m.eventually(fmt.Sprintf("process %d has a state of %q", pid, states), func() bool {
+		status, _ := procfs.PID(pid).Status()
+		return strings.IndexByte(states, status.State) >= 0
+	})
 }
 
 func TestJobControl(t *testing.T) {
@@ -109,7 +118,9 @@ func TestJobControl(t *testing.T) {
 	m.ok(syscall.Kill(-listener.PID, syscall.SIGTSTP))
 	m.awaitState(listener.PID, "T")
 	m.ok(syscall.Kill(job, syscall.SIGUSR2))
-	time.Sleep(100 * time.Millisecond)
+	if status, _ := procfs.PID(job).Status(); status.State != 't' || !status.Pending(syscall.SIGUSR2) {
+		t.Errorf("the job is not stopped: %+v", status)
+	}
 	m.count(listener.Output.String(), "got USR2", 0)
 	m.ok(syscall.Kill(-listener.PID, syscall.SIGCONT))
 	listener.await("got USR2")

@@ -85,7 +85,7 @@ func TestStacksFromAHostCore(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			m := newMachine(t, "gfx942", nil)
-			m.write("job.py", "import os, threading, time\ndef load():\n    time.sleep(99)\nthreading.Thread(target=load).start()\ndef step():\n    os.abort()\ntime.sleep(0.2)\nstep()\n")
+			m.write("job.py", "import os, threading, time\nbegun = threading.Event()\ndef load():\n    begun.set(); time.sleep(99)\nthreading.Thread(target=load).start()\ndef step():\n    os.abort()\nbegun.wait()\nstep()\n")
 			m.start(fmt.Sprintf(`sh -c 'ulimit -c unlimited; exec %s job.py'`, python)).ends(aborted)
 			m.run("gpucore shrink -o mini.core core* " + testenv.Corpus(t, "cuda", "hang_barrier", "core.zst"))
 			if v := decode[hostVerdict](m, "gpucore explain --json mini.core"); !v.has("step") || !v.has("load") {

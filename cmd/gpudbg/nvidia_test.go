@@ -169,7 +169,9 @@ func TestNVIDIAHealthyJobGoesOn(t *testing.T) {
 		m.match(m.run("gpudbg snapshot -f -o now.core "+pid), "the job goes on")
 	}
 	m.match(m.start("gpudbg snapshot -o x.core "+job.pid()).ends(1), "name one of its workers")
-	m.run("sleep 1.5")
+	// Looks at the idle process are a second apart.
+	m.write("queries", "")
+	m.eventually("it has looked thrice", func() bool { return strings.Count(string(testenv.ReadFile(t, m.path("queries"))), "pmon") > 2 })
 	m.write("go", "")
 	m.count(job.ends(0), "results are right", 2)
 	m.dumps(0)
@@ -188,7 +190,8 @@ func TestNVIDIAOtherCommands(t *testing.T) {
 	for _, command := range []string{"attach 1", "run -- true", "sample 1", "rescue 1"} {
 		m.match(m.start("gpudbg "+command).ends(1), "^gpudbg: .* is for AMD GPUs, and this machine has NVIDIA's: .*\n$")
 	}
-	m.write("job", "[ -e first ] && exec cudajob hang hang.raw; touch first; (sleep 4; touch go) & exec cudajob -after go busy")
+	m.write("queries", "")
+	m.write("job", "[ -e first ] && exec cudajob hang hang.raw; touch first; (until grep -q compute-apps queries; do sleep 0.01; done; touch go) & exec cudajob -after go busy")
 	m.match(m.run("gpudbg selftest -o kept.core -- sh job"), `(?s)H100.*the driver gave 4 warps.*All checks passed`)
 	m.explain("kept.core")
 	m.match(m.start("gpudbg selftest -- true").ends(1), "FAIL +start +the program ended with status 0")

@@ -18,6 +18,7 @@ var suites = []suite{
 	{"read", benchRead},
 	{"packed", benchPacked},
 	{"write", benchWrite},
+	{"mini", benchMini},
 	{"triage", benchTriage},
 	{"log", benchLog},
 	{"flight", benchFlight},

@@ -39,7 +39,12 @@ func (c *context) submit(running bool) {
 	}
 }
 
+// answerQuery also lists the queries in ./queries, for tests to wait for.
 func answerQuery(args []string) {
+	if list, err := os.OpenFile("queries", os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+		defer list.Close()
+		defer fmt.Fprintln(list, args[0])
+	}
 	if strings.HasPrefix(args[0], "--query-gpu=") {
 		fmt.Println("0, 00000000:1B:00.0, NVIDIA H100 80GB HBM3, 9.0, 580.178.04")
 		return

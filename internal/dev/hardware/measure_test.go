@@ -24,7 +24,7 @@ var ways = []struct {
 
 // compare starts a program in each way, lets them take turns, and prints each figure's median and least.
 func compare(b *testing.B, dir, columns string, argv ...string) {
-	const rounds = 21
+	const rounds = 15
 	jobs, figures := make([]*job, len(ways)), make([][][]float64, len(ways))
 	for i, way := range ways {
 		jobs[i] = start(b, dir, slices.Concat(way.prefix, argv)...)

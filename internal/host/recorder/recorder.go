@@ -52,9 +52,9 @@ func New(records bool) (*Recorder, error) {
 	}
 	r := &Recorder{dir: dir, records: records}
 	// In the cache it is there for the programs that outlast the watcher, and on other machines that share the folder.
-	cache, err := os.UserCacheDir()
+	cache, err := privateCache()
 	if err == nil {
-		r.library, err = install(filepath.Join(cache, "gpudbg"))
+		r.library, err = install(cache)
 	}
 	if err != nil {
 		r.library, err = install(dir)
@@ -66,13 +66,29 @@ func New(records bool) (*Recorder, error) {
 	return r, nil
 }
 
+// privateCache fails if another user could put a library of theirs there, as with HOME=/tmp.
+func privateCache() (string, error) {
+	dir, err := os.UserCacheDir()
+	if dir = filepath.Join(dir, "gpudbg"); err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	for at := dir; err == nil && at != "/"; at = filepath.Dir(at) {
+		var stat unix.Stat_t
+		err = unix.Stat(at, &stat)
+		if open := stat.Mode&0o022 != 0 && (at == dir || stat.Mode&unix.S_ISVTX == 0); open || stat.Uid != 0 && int(stat.Uid) != os.Geteuid() {
+			err = fmt.Errorf("%s is open to others", at)
+		}
+	}
+	return dir, err
+}
+
 func install(dir string) (string, error) {
 	library, err := libraries.ReadFile("library/" + runtime.GOARCH + ".so")
 	if err != nil {
 		return "", errors.New("it is not built for " + runtime.GOARCH)
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", err
 	}
 	var disk unix.Statfs_t
 	if strings.ContainsAny(dir, ": $") || unix.Statfs(dir, &disk) != nil || disk.Flags&unix.ST_NOEXEC != 0 {
@@ -85,8 +101,15 @@ func install(dir string) (string, error) {
 	return path, safefile.WriteBytes(path, safefile.WriteOptions{Replace: true}, library)
 }
 
-// Close leaves the job running. Programs that it starts from now on record nothing.
+// Close is for a job that has ended.
 func (r *Recorder) Close() { _ = os.RemoveAll(r.dir) } // Nothing in it is worth a warning.
+
+// Leave is for a job that runs on. A folder that it preloads from stays, or another user could take the name.
+func (r *Recorder) Leave() {
+	if filepath.Dir(r.library) != r.dir {
+		r.Close()
+	}
+}
 
 func (r *Recorder) prefix() string { return filepath.Join(r.dir, "record.") }
 

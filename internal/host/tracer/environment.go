@@ -14,7 +14,7 @@ import (
 )
 
 // Setenv sets NAME=VALUE for a 64-bit program that stands at its exec, so it is for the Started hook.
-// The lists that Linux has put on the stack move down to make room. /proc shows the old value.
+// New lists go below those that Linux has put on the stack, so a kill half way does no harm. /proc shows the old value.
 func Setenv(pid procfs.PID, pair string) error {
 	const wordSize, longestLists = 8, 1 << 20
 	var registers unix.PtraceRegs
@@ -49,7 +49,7 @@ func Setenv(pid procfs.PID, pair string) error {
 	others := slices.DeleteFunc(slices.Clone(words[first:last]), func(text uint64) bool {
 		return text-top < uint64(n) && bytes.HasPrefix(stack[text-top:], []byte(name+"="))
 	})
-	text := top + uint64(end*wordSize-len(pair)-1)
+	text := top - uint64(len(pair)+1)
 	lists := slices.Concat(words[:first], others, []uint64{text}, words[last:end])
 	bottom := (text - uint64(len(lists)*wordSize)) &^ 15
 	data, _ := binary.Append(nil, binary.LittleEndian, lists)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/tracer"
@@ -36,6 +37,8 @@ type driver struct {
 	load    load
 	// informed has the processes that may have the recorder's library, until they are closed.
 	informed sync.Map
+	// outlived says that a process may yet write to a name in dir, which no other user must then be able to take.
+	outlived atomic.Bool
 }
 
 // Open returns the driver.
@@ -102,7 +105,7 @@ func (d *driver) anyGuarded() bool {
 }
 
 func (d *driver) Close() {
-	if d.dir != "" {
+	if d.dir != "" && !d.outlived.Load() {
 		_ = os.RemoveAll(d.dir) // Nothing in it is worth a warning.
 	}
 }

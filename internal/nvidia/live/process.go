@@ -255,7 +255,12 @@ func (p *process) Resume() error {
 	return nil
 }
 
-func (p *process) Detach() error { return nil }
+func (p *process) Detach() error {
+	if !p.taken && p.UsesGPU() {
+		p.driver.outlived.Store(true)
+	}
+	return nil
+}
 
 func (p *process) Close() {
 	p.MarkGone()

@@ -249,7 +249,9 @@ func (l *listener) close() {
 	_ = l.tracer.Do(func() error { close(l.leaving); return nil })
 	l.working.Wait()
 	l.tracer.Close()
-	if l.recorder != nil {
+	if l.recorder != nil && len(l.workers) > 0 {
+		l.recorder.Leave()
+	} else if l.recorder != nil {
 		l.recorder.Close()
 	}
 }
