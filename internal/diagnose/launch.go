@@ -132,8 +132,12 @@ func (q *inquiry) joinLaunch() {
 func (q *inquiry) launchPhrase() string {
 	v := q.verdict
 	if v.Pending != nil {
-		first := v.Pending.Calls[0]
-		return fmt.Sprintf(" The host has not waited for %s; the first is %s%s.", launchCount(v.Pending.Count), first.Subject(), at(" at ", first.Stack))
+		first, last := v.Pending.Calls[0], v.Pending.Calls[len(v.Pending.Calls)-1]
+		which := ": " + first.Subject() + at(" at ", first.Stack)
+		if len(v.Pending.Calls) > 1 {
+			which = ", from " + first.Subject() + at(" at ", first.Stack) + " to " + last.Subject() + at(" at ", last.Stack)
+		}
+		return fmt.Sprintf(" The host has not waited for %s%s.", launchCount(v.Pending.Count), which)
 	}
 	l := v.Launch
 	if l == nil || l.Stack.Where() == "" {

@@ -158,6 +158,9 @@ func (j *joiner) buffersAt(c call, addresses []wave.Address) (buffers []wave.Buf
 			continue
 		}
 		described := wave.Buffer{Range: b.extent(), Source: b.source(), Allocated: j.stackOf(0, b.allocated), Released: j.freedBefore(segments[i], c.tick)}
+		if !described.Released.Known {
+			described.Released = j.partReleased(b, c.tick)
+		}
 		// A graph's own tensors are freed and stay good.
 		if c.kind != replayed || described.Released.Known {
 			described.Freed = j.freedBefore(b, c.tick)
@@ -165,6 +168,16 @@ func (j *joiner) buffersAt(c call, addresses []wave.Address) (buffers []wave.Buf
 		buffers = append(buffers, described)
 	}
 	return buffers
+}
+
+// partReleased looks at all the memory under a freed block. In an expandable segment, its start may share a mapping with a live one.
+func (j *joiner) partReleased(block *buffer, moment tick) wave.Optional[wave.StackID] {
+	for i := 0; i < len(j.buffers) && block.died != 0 && block.died < moment; i++ {
+		if b := &j.buffers[i]; b.source() == wave.DriverBuffer && b.born < block.born && b.died > block.died && b.died < moment && b.extent().Intersect(block.extent()).Size() > 0 {
+			return j.freedBefore(b, moment)
+		}
+	}
+	return wave.Optional[wave.StackID]{}
 }
 
 func (j *joiner) freedBefore(b *buffer, moment tick) wave.Optional[wave.StackID] {

@@ -151,6 +151,8 @@ func (h *history) compare(e *event, t target) likeness {
 	return alike
 }
 
+const byCounting = "The same launch was also made from elsewhere, and this one was told from it by counting."
+
 // callsOf returns the calls from different places that may have launched a target.
 func (j *joiner) callsOf(t target) (calls []call, doubt string) {
 	if calls = j.candidates(t, alike); len(calls) == 0 {
@@ -168,11 +170,14 @@ func (j *joiner) callsOf(t target) (calls []call, doubt string) {
 	}
 	several := len(j.distinct(calls)) > 1
 	if i := slices.IndexFunc(calls, func(c call) bool { return t.dispatch != nil && c.gridID != 0 && c.gridID == t.dispatch.ID }); i >= 0 {
-		return calls[i : i+1], ""
+		if !several {
+			return calls[i : i+1], ""
+		}
+		return calls[i : i+1], byCounting
 	}
 	if narrowed := narrow(calls, t); len(narrowed) > 0 {
 		if calls = narrowed; several {
-			doubt = "The same launch was also made from elsewhere, and this one was told from it by counting."
+			doubt = byCounting
 		}
 	}
 	return j.distinct(calls), doubt

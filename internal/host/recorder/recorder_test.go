@@ -155,6 +155,8 @@ func TestVerdictNamesTheLaunch(t *testing.T) {
 		{"", "allocate(words[0], 4096)\nfree(words[0])\nallocate(words[0], 8192)\nlaunch()", `8.0 KiB allocation, allocated at jöb.py:3\.`},
 		{"cuda", "launch(first=8)\nlaunch()\nlaunch(first=16)", `Launched by jöb.py:2\.`},
 		{"cuda", "launch()\nlaunch()", `Launched by jöb.py:1 or jöb.py:2\.`},
+		{"cuda", "at = words[0]; driver.cuMemMap(Word(at), Word(4096)); driver.cuMemMap(Word(at + 4096), Word(8 << 20))\nblock(at, 6 << 20); capture(launch)\n" +
+			"block(at, -6 << 20)\ndriver.cuMemUnmap(Word(at + 4096), Word(8 << 20))\nreplay()", `6.0 MiB block that was freed at jöb.py:3\..*back to the driver at jöb.py:4`},
 		{"hip", "launch()\ndriver.hipMemcpyWithStream(0, 0, Word(4), 2, stream)\nlaunch()", `\. Launched by jöb.py:3\.`},
 		{"hip", "driver.hipDrvLaunchKernelEx((C.c_uint32 * 10)(8, 1, 1, 256, 1, 1), kernel, None, None)", `Launched by jöb.py:1\.`},
 	} {
@@ -165,6 +167,32 @@ func TestVerdictNamesTheLaunch(t *testing.T) {
 					b.expect(b.python(testenv.Pythons(t)["3.12"], c.script), c.want)
 				})
 			}
+		}
+	}
+}
+
+func TestEqualLaunchesAreToldApartByNumber(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "cuda")
+	record := b.python(testenv.Pythons(t)["3.12"], "driver.number_grids()\nfor _ in range(4): launch()\ndriver.cuMemcpyAsync()\nlaunch()\nlaunch()\nlaunch()")
+	for grid, want := range map[wave.PacketID]string{3: "jöb.py:2", 6: "jöb.py:4", 7: "jöb.py:5", 8: "jöb.py:6"} {
+		b.dump.Snapshot.Waves[0].Dispatch.ID = grid
+		joined := record.Join(b.table, nil)
+		if calls := joined.Launches[0].Calls; len(calls) != 1 || diagnose.HostStackOf(joined.Stack(calls[0].Stack)).Where() != want {
+			t.Errorf("grid %d is from %+v, want %s", grid, calls, want)
+		}
+	}
+}
+
+func TestDumpOfAKilledWatcherBecomesAFile(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "hip")
+	b.native(true, "1")
+	for target, stays := range map[string]bool{"/proc/0/fd/7": false, "/proc/self/fd/1": true, "/nowhere": true} {
+		script := `export CUDA_COREDUMP_FILE=$0/dump.%p CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory; echo $0/dump.$$; /bin/ln -s $1 $0/dump.$$; exec $0/native k 1 1 1`
+		output, _ := b.record(true, "/bin/sh", "-c", script, b.dir, target)
+		if _, err := os.Lstat(strings.Fields(output)[0]); (err == nil) != stays {
+			t.Errorf("a link to %s: %v", target, err)
 		}
 	}
 }

@@ -100,19 +100,19 @@ static struct event *note_launch(Word handle, struct shape shape, Word stream, c
 // A launch blocks while the queue is full.
 struct launch {
   struct event *event, *counted;
-  uint64_t launches_before;
+  struct counts before;
 };
 
 static struct launch begin_launch(Word handle, struct shape shape, Word stream, const void *each, const void *options) {
   struct launch launch = {};
   launch.event = note_launch(handle, shape, stream, each, options, &launch.counted);
-  if (launch.counted) launch.launches_before = launches_so_far(launch.counted->device);
+  if (launch.counted) launch.before = before_launch(launch.counted->device);
   begin_blocking();
   return launch;
 }
 
 static Status end_launch(struct launch launch, Status status) {
-  if (launch.counted && !status) launch.counted->grid_id = grid_id_after(launch.counted->device, launch.launches_before);
+  if (launch.counted && !status) launch.counted->grid_id = grid_id_after(&launch.before);
   return note_result(launch.event, end_blocking(status));
 }
 

@@ -1,86 +1,66 @@
 // Tells apart launches that differ only in where they were made.
 //
 // NVIDIA's dump numbers its grids, but no call gives that number, and copies and graphs use numbers up.
-// The driver keeps the last one in its heap, a little before its count of launches. So the first launches
-// search the heap for such a pair. Where it is not found, launches have no number.
+// Driver 580 keeps the last one within 64 KiB of the context. So that memory is compared before and after
+// an early launch, for small words that it counts up. Where none is found, launches have no number.
 #include "runtime.h"
 
-struct counters {
-  uint64_t grid_id, others[8], launches;
-};
+enum { REACH = 512 << 10, PAGES = 2 * REACH / PAGE_SIZE, WORDS = PAGE_SIZE / 8, SEARCH_AT = 2, OTHER_GRIDS = 8 };
 
-enum { CANDIDATES = 1 << 19, FIRST_TRIAL = 2, LAST_TRIAL = 6, OTHER_GRIDS = 1024, REACH = 256 << 20, THREADS_HEAP = 64 << 20 };
-
-static struct {
-  Word address;
-  uint64_t grid_id;
-} candidates[CANDIDATES];
-static unsigned candidate_count, trials;
-static bool searching;
-// Only the process's first context is counted.
+static uint64_t earlier[PAGES][WORDS];
+static const uint64_t *counters[MOST_COUNTERS];
+// Only the process's first context is counted. Threads may lose some of the count, which is a lower bound.
 static Word counted_context;
-static const struct counters *found;
-// After a call that may have ended the context, found may lead to no memory.
+static uint64_t launches;
+static bool searched;
+// After a call that may have ended the context, the counters may be no memory.
 static bool doubtful;
-
-static bool fits(const struct counters *c) { return c->launches == trials && c->grid_id - trials < OTHER_GRIDS; }
-
-// It reads the heap that the context is in: the program's first, or the one of the thread that made it.
-static void search(void) {
-  static uint64_t words[8192];
-  Word start = counted_context & -THREADS_HEAP, end = start + THREADS_HEAP, top = (Word)sbrk(0);
-  if (counted_context < top) {
-    start = counted_context > REACH ? (counted_context - REACH) & -PAGE_SIZE : 0;
-    end = top - counted_context < REACH ? top : counted_context + REACH;
-  }
-  for (Word at = start; at < end;) {
-    size_t size = fetch(words, (void *)at, sizeof words), places = size < sizeof(struct counters) ? 0 : (size - sizeof(struct counters)) / 8 + 1;
-    for (size_t i = 0; i < places && candidate_count < CANDIDATES; i++)
-      if (fits((struct counters *)&words[i])) candidates[candidate_count].address = at + 8 * i, candidates[candidate_count++].grid_id = words[i];
-    at += places ? 8 * places : sizeof words;
-  }
-}
-
-// It returns the number of the launch that has just been made, if all the candidates that are left agree on it.
-static uint64_t try_candidates(void) {
-  uint64_t id = 0;
-  unsigned kept = 0;
-  for (unsigned i = 0; i < candidate_count; i++) {
-    struct counters c;
-    if (fetch(&c, (void *)candidates[i].address, sizeof c) != sizeof c || !fits(&c) || c.grid_id <= candidates[i].grid_id) continue;
-    id = !kept || id == c.grid_id ? c.grid_id : 0;
-    candidates[kept].address = candidates[i].address, candidates[kept++].grid_id = c.grid_id;
-  }
-  candidate_count = kept;
-  if (id && trials == LAST_TRIAL) STORE(found, (struct counters *)candidates[0].address);
-  return id;
-}
 
 void doubt_context(void) { STORE(doubtful, true); }
 
-static struct counters read_counters(void) {
-  struct counters c = {};
-  if (LOAD(doubtful)) fetch(&c, found, sizeof c);
-  else c.grid_id = LOAD(found->grid_id), c.launches = LOAD(found->launches);
-  return c;
+static const uint64_t *page_at(int i) { return (uint64_t *)((counted_context & -PAGE_SIZE) - REACH) + i * WORDS; }
+
+static uint64_t read_counter(const uint64_t *counter) {
+  uint64_t value = 0;
+  if (counter && LOAD(doubtful)) fetch(&value, counter, sizeof value);
+  else if (counter) value = LOAD(*counter);
+  return value;
 }
 
-uint64_t launches_so_far(Word context) { return LOAD(found) && context == counted_context ? read_counters().launches : 0; }
+struct counts before_launch(Word context) {
+  struct counts counts = {};
+  if (!LOAD(counted_context)) STORE(counted_context, context);
+  if (!context || context != LOAD(counted_context)) return counts;
+  STORE(launches, counts.launch = LOAD(launches) + 1);
+  counts.searches = counts.launch >= SEARCH_AT && !LOAD(searched) && !__atomic_exchange_n(&searched, true, __ATOMIC_ACQ_REL);
+  for (int i = 0; counts.searches && i < PAGES; i++) fetch(earlier[i], page_at(i), PAGE_SIZE);
+  for (int i = 0; i < MOST_COUNTERS; i++) counts.values[i] = read_counter(LOAD(counters[i]));
+  return counts;
+}
 
-// It returns the number of a launch that has just been made, or 0.
-uint64_t grid_id_after(Word context, uint64_t launches_before) {
-  if (launches_before) {
-    struct counters c = read_counters();
-    // With another thread's launch between, the number may be that one's.
-    if (c.launches != launches_before + 1) return 0;
-    if (LOAD(doubtful)) STORE(doubtful, false);
-    return c.grid_id;
-  }
-  if (LOAD(found) || LOAD(trials) >= LAST_TRIAL || __atomic_exchange_n(&searching, true, __ATOMIC_ACQUIRE)) return 0;
+static void search(struct counts *before) {
+  static uint64_t page[WORDS];
+  for (int i = 0, found = 0; i < PAGES; i++)
+    for (size_t j = 0, size = fetch(page, page_at(i), PAGE_SIZE) / 8; j < size && found < MOST_COUNTERS; j++) {
+      if (page[j] != earlier[i][j] + 1 || page[j] - before->launch >= OTHER_GRIDS) continue;
+      before->values[found] = earlier[i][j];
+      STORE(counters[found++], page_at(i) + j);
+    }
+}
+
+// It returns the number of the launch that has just been made, if all the counters that went up by one agree on it, or 0.
+uint64_t grid_id_after(struct counts *before) {
+  if (!before->launch) return 0;
+  if (before->searches) search(before);
   uint64_t id = 0;
-  counted_context = OR(counted_context, context);
-  if (context == counted_context && ++trials == FIRST_TRIAL) search();
-  else if (context == counted_context) id = try_candidates();
-  STORE(searching, false);
-  return id;
+  bool agreed = true;
+  for (int i = 0; i < MOST_COUNTERS; i++) {
+    const uint64_t *counter = LOAD(counters[i]);
+    uint64_t value = read_counter(counter);
+    // One that falls behind counts something else.
+    if (counter && value < before->launch) STORE(counters[i], NULL);
+    else if (counter && value == before->values[i] + 1) agreed &= !id || id == value, id = value;
+  }
+  if (id && LOAD(doubtful)) STORE(doubtful, false);
+  return agreed ? id : 0;
 }

@@ -69,7 +69,24 @@ uint64_t microseconds(void) {
   return time.seconds * 1000000 + time.nanoseconds / 1000;
 }
 
+// A killed watcher leaves the name of the dump leading nowhere. Without that link, the driver writes a file in its place.
+static void outlive_watcher(void) {
+  enum { INTERVAL = 1000000 };
+  static uint64_t next;
+  if (microseconds() < LOAD(next)) return;
+  STORE(next, microseconds() + INTERVAL);
+  const char *pattern = getenv("CUDA_COREDUMP_FILE"), *flags = getenv("CUDA_COREDUMP_GENERATION_FLAGS"), *pid = pattern ? strstr(pattern, "/dump.%p") : NULL;
+  if (!pid || !flags || !strstr(flags, "skip_global_memory")) return;
+  int error = *__errno_location();
+  char path[1024], target[6];
+  snprintf(path, sizeof path, "%.*s/dump.%d", (int)(pid - pattern), pattern, getpid());
+  if (access(path, 0) && readlink(path, target, sizeof target) == sizeof target && !strncmp(target, "/proc/", sizeof target) && !unlink(path) && shared_header())
+    STORE(shared_header()->loan.wanted, 0);
+  *__errno_location() = error;
+}
+
 static void look_for_faults(void) {
+  outlive_watcher();
   for (struct session *s = sessions; s < sessions + LENGTH(sessions) && s < sessions + LOAD(session_count); s++) {
     struct mmu_faults faults = {};
     uint32_t object = LOAD(s->object);
@@ -117,6 +134,8 @@ static void finish_dump(void *) {
   if (!LOAD(session_count)) return;
   if (!LOAD(attached)) look_for_faults();
   if (!LOAD(attached) && is_kernels_error(CALL(cuStreamQuery, 0))) await_dump();
+  // After a dump, the driver may crash as the program ends. Its last words must be out by then.
+  if (LOAD(attached)) fflush(NULL);
   while (is_dumping() || awaits_dump()) usleep(RETRY_INTERVAL);
   for (uint64_t end = microseconds() + UNTIL_ERROR, time; (time = microseconds()) < end && time < LOAD(last_command) + WINDING_DOWN;) usleep(RETRY_INTERVAL);
 }

@@ -21,8 +21,14 @@ static inline Status offer_ours(Status status, const char *name, void **function
 }
 
 // gridid.c
-uint64_t launches_so_far(Word context);
-uint64_t grid_id_after(Word context, uint64_t launches_before);
+enum { MOST_COUNTERS = 8 };
+struct counts {
+  // It is 0 for a launch that is not counted.
+  uint64_t launch, values[MOST_COUNTERS];
+  bool searches;
+};
+struct counts before_launch(Word context);
+uint64_t grid_id_after(struct counts *before);
 void doubt_context(void);
 
 // ON_SUCCESS defines a hook whose statement sees the arguments as a to f.

@@ -9,6 +9,12 @@ int usleep(unsigned);
 
 static int capturing, faulted, late_waits = 3;
 
+// Near the context lie two copies of the last grid's number, and the place in a ring.
+static uint64_t context[4];
+static int numbered;
+int number_grids(void) { return numbered = 1; }
+int cuCtxGetCurrent(uint64_t **current) { return *current = context, !numbered; }
+
 static int find(const char *name, void **function) {
   *function = dlsym(dlopen("libdriver.so", RTLD_LAZY), name);
   return !*function;
@@ -23,7 +29,11 @@ int cuFuncGetParamInfo(void *kernel, size_t i, size_t *offset, size_t *size) { r
 
 #define RETURNS(name, status) \
   int name(void) { return status; }
-RETURNS(cuLaunchKernel, 0)
+RETURNS(cuLaunchKernel, (context[1]++, context[2]++, context[3] = context[3] % 3 + 1, 0))
+RETURNS(cuMemcpyAsync, (context[1]++, context[2]++, 0))
+RETURNS(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE, 0)
+RETURNS(cuMemMap, 0)
+RETURNS(cuMemUnmap, 0)
 RETURNS(hipModuleLaunchKernel, 0)
 RETURNS(hipLaunchKernel, 0)
 RETURNS(hipDrvLaunchKernelEx, 0)

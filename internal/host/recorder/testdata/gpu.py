@@ -27,6 +27,11 @@ def free(address):
     call("cuMemFree_v2", "hipFree", Word(address))
 
 
+def block(address, size):
+    """As PyTorch's caching allocator reports one. A negative size frees it."""
+    driver._ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE(Word(address), C.c_int64(size), Word(0), Word(0), 1)
+
+
 def wait():
     call("cuCtxSynchronize", "hipDeviceSynchronize")
 
