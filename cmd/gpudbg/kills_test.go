@@ -148,14 +148,13 @@ sys.exit(child.returncode)
 func TestSnapshotOfAJobIsKilled(t *testing.T) {
 	hundredKills(t, func(t *testing.T, round int) {
 		t.Parallel()
-		m := newMachine(t, gpus[round%len(gpus)], nil)
+		m := newMachine(t, gpus[round%2], nil)
 		m.forgiving = true
 		d := m.newDisk(conditions[round%len(conditions)])
 		d.lock()
 		m.write("job.py", sleepingJob)
 		prefix := []string{"", "gpudbg watch -o watched --"}[round/4%2]
-		job := m.start(fmt.Sprintf("%s %s job.py gpusim app saxpy --until stop", prefix, testenv.Pythons(t)["3.12"]))
-		job.await("bytes at")
+		job, rank := m.startHang(fmt.Sprintf("%s %s job.py", prefix, testenv.Pythons(t)["3.12"]))
 		snapshot := m.start(fmt.Sprintf("gpudbg snapshot --job -o %s %d", d.dir, job.PID))
 		if round%5 != 0 && d.condition != "read-only" {
 			m.awaitTrace("SUSPEND_QUEUES")
@@ -165,8 +164,7 @@ func TestSnapshotOfAJobIsKilled(t *testing.T) {
 		if <-snapshot.Exited(); prefix == "" {
 			m.isLetGo(procfs.PID(job.PID))
 		}
-		m.write("stop", "")
-		m.match(job.ends(0), "results are right")
+		m.endHang(job, rank)
 		d.holdsOnlyWholeDumps()
 	})
 }

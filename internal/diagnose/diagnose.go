@@ -41,13 +41,15 @@ type FaultPage = finding.FaultPage
 
 // inquiry is one run of Explain.
 type inquiry struct {
-	snapshot *wave.Snapshot
-	table    *symbols.Table
-	options  Options
-	terms    wave.Terms
-	verdict  *Verdict
-	launches map[*wave.Dispatch]*launch
-	inferred map[*wave.Wave]inference
+	// launchText counts the bytes of the launch record's frames in the verdict.
+	launchText int
+	snapshot   *wave.Snapshot
+	table      *symbols.Table
+	options    Options
+	terms      wave.Terms
+	verdict    *Verdict
+	launches   map[*wave.Dispatch]*launch
+	inferred   map[*wave.Wave]inference
 	// facts is what the vendor's reader is given.
 	facts  *finding.Case
 	vendor finding.Vendor

@@ -41,9 +41,20 @@ type Pending struct {
 	Calls []LaunchCall `json:"calls"`
 }
 
+// These are above what the recorder writes. Many buffers share a stack, so a small file could make a large verdict.
+const mostCalls, mostLaunchText = 4, 16 << 20
+
 func (q *inquiry) hostStack(ids ...wave.StackID) (stack HostStack) {
+	const perFrame = 256
 	for _, id := range ids {
-		stack = append(stack, HostStackOf(q.options.Launches.Stack(id))...)
+		frames := q.options.Launches.Stack(id)
+		for i, f := range frames {
+			if q.launchText += perFrame + len(f.Function) + len(f.File) + len(f.Object); q.launchText > mostLaunchText {
+				frames = frames[:i]
+				break
+			}
+		}
+		stack = append(stack, HostStackOf(frames)...)
 	}
 	return stack
 }
@@ -99,7 +110,7 @@ func (q *inquiry) joinLaunch() {
 	}
 	if len(record.Pending) > 0 && v.Kernel == "" {
 		v.Pending = &Pending{Count: record.PendingCount}
-		for _, c := range record.Pending {
+		for _, c := range record.Pending[:min(len(record.Pending), mostCalls)] {
 			v.Pending.Calls = append(v.Pending.Calls, q.launchCall(c, ""))
 		}
 	}
@@ -114,7 +125,7 @@ func (q *inquiry) joinLaunch() {
 		return
 	}
 	v.Launch = &Launch{LaunchCall: q.launchCall(found.Calls[0], string(v.KernelSymbol)), Confidence: Certain, Others: []LaunchCall{}}
-	for _, c := range found.Calls[1:] {
+	for _, c := range found.Calls[1:min(len(found.Calls), mostCalls)] {
 		v.Launch.Others = append(v.Launch.Others, q.launchCall(c, string(v.KernelSymbol)))
 	}
 	switch {

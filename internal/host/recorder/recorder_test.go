@@ -3,7 +3,9 @@ package recorder_test
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +20,7 @@ import (
 	"gpudbg/internal/dev/testcore"
 	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/diagnose"
+	"gpudbg/internal/diagnose/report"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/recorder"
 	"gpudbg/internal/store/safefile"
@@ -280,5 +283,18 @@ func FuzzRecord(f *testing.F) {
 		defer record.Damage(places[int(second)%len(places)], ^value)()
 		b.TB = t
 		b.verdict(record)
+	})
+}
+
+func FuzzStoredRecord(f *testing.F) {
+	b := newBench(f, "cuda")
+	seed, err := json.Marshal(b.python(testenv.Pythons(f)["3.12"], "allocate(words[0], 4096); free(words[0]); capture(launch); replay(); launch()").Join(b.table, nil))
+	testcore.Check(f, err)
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var record wave.LaunchRecord
+		if json.Unmarshal(text, &record) == nil {
+			testcore.Check(t, report.Text(io.Discard, diagnose.Explain(b.dump.Snapshot, b.table, diagnose.Options{Launches: &record}), report.Options{Full: true}))
+		}
 	})
 }
