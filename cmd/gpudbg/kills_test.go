@@ -155,9 +155,11 @@ func TestSnapshotOfAJobIsKilled(t *testing.T) {
 		m.write("job.py", sleepingJob)
 		prefix := []string{"", "gpudbg watch -o watched --"}[round/4%2]
 		job, rank := m.startHang(fmt.Sprintf("%s %s job.py", prefix, testenv.Pythons(t)["3.12"]))
+		suspends := func() int { return strings.Count(m.rig.Trace.String(), "SUSPEND_QUEUES") }
+		before := suspends()
 		snapshot := m.start(fmt.Sprintf("gpudbg snapshot --job -o %s %d", d.dir, job.PID))
 		if round%5 != 0 && d.condition != "read-only" {
-			m.awaitTrace("SUSPEND_QUEUES")
+			m.eventually("it suspends the queues", func() bool { return suspends() > before })
 		}
 		time.Sleep(aMoment())
 		_ = syscall.Kill(snapshot.PID, syscall.SIGKILL) // It may have ended.
