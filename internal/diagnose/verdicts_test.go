@@ -150,10 +150,6 @@ func TestCausesOfNearKinds(t *testing.T) {
 		"shared_lock": diagnose.ParkedLanes, "ticket_lock": diagnose.ParkedLanes, "left_neighbour": diagnose.WrappedIndex,
 	} {
 		for _, b := range usualBuilds {
-			// Later GPUs subtract in one half of a dual-issue instruction, whose overflow is not looked for.
-			if kernel == "left_neighbour" && !strings.HasPrefix(string(b.arch), "gfx9") {
-				continue
-			}
 			r := newRig(t, b, usualLateness)
 			args := []uint64{buffer[int32](r), buffer[int32](r)}
 			if kernel == "shared_lock" {

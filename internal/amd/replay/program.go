@@ -56,6 +56,8 @@ type op struct {
 	before, after []*op
 	// called is true of the first instruction of a function that is no kernel.
 	called bool
+	// second is the other half of a dual-issue instruction, with its shape alone.
+	second *op
 }
 
 func (o *op) end() wave.Address { return o.pc + wave.Address(o.Size) }
@@ -98,6 +100,9 @@ func (p *Program) decode(pc wave.Address, code []byte) *op {
 	if in, err := p.target.Decode(code[:min(len(code), isa.MaxSize)]); err == nil {
 		o = &op{Instruction: in, pc: pc, writes: in.Writes(), wait: in.Wait(), shape: shapes[newerNames.Replace(in.Name)], computes: isWork(in)}
 		o.inputs, o.output = slices.Collect(in.Reads().All()), slices.Collect(o.writes.All())
+		if in.Second != nil {
+			o.second = &op{Instruction: in.Second, pc: pc, shape: shapes[newerNames.Replace(in.Second.Name)]}
+		}
 	}
 	p.ops[pc] = o
 	return o

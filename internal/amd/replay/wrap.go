@@ -32,7 +32,7 @@ var shapes = map[string]shape{
 }
 
 // newerNames gives the instructions of gfx10 and later their older names.
-var newerNames = strings.NewReplacer("_nc_", "_", "s_add_co_i32", "s_add_i32", "s_addk_co_i32", "s_addk_i32", "s_sub_co_i32", "s_sub_i32", "mad_co_", "mad_")
+var newerNames = strings.NewReplacer("v_dual_", "v_", "_nc_", "_", "s_add_co_i32", "s_add_i32", "s_addk_co_i32", "s_addk_i32", "s_sub_co_i32", "s_sub_i32", "mad_co_", "mad_")
 
 // arithmetic returns what an instruction is about to compute in one lane, without wrapping.
 func (r *run) arithmetic(o *op, lane int) (finding.Wrap, bool) {
@@ -89,7 +89,7 @@ func (s *search) wraps(a *arrival) (found []finding.Wrap) {
 		if o.Access != nil && !o.Access.IsScalar() && !strings.HasPrefix(o.Name, "global_") {
 			stacked++
 		}
-		if active, _ := r.state.Exec(); o.shape != 0 && (active.Has(lane) || o.Format.IsScalar()) {
+		for active, _ := r.state.Exec(); o != nil && (active.Has(lane) || o.Format.IsScalar()); o = o.second {
 			// Of an instruction in a loop, the last overflow is the one that the address has in it.
 			if wrap, ok := r.arithmetic(o, lane); ok && wrap.MayHaveWrapped() {
 				// Unoptimised code keeps everything on the stack.
