@@ -35,7 +35,7 @@ func benchLog(b *bench) error {
 		if err := writeLog(large, 1<<30, messages); err != nil {
 			return err
 		}
-		t, err := medians(7, says("Memory violation", gpucore, "log", large), grep)
+		t, err := medians(7, says("confidence", gpucore, "log", large), grep)
 		if err != nil {
 			return err
 		}

@@ -55,6 +55,11 @@ type tree struct {
 }
 
 func (t *tree) reset(data []byte) {
+	// A dump has an item in every three or four bytes. Room that goes unused costs nothing, but growing copies it all.
+	if items := min(len(data)/2, maxValues); items > cap(t.items) {
+		items = min(items+items/4, maxValues+1)
+		t.items, t.lists = make([]value, 0, items), make([]list, 0, items/4)
+	}
 	*t = tree{data, append(t.items[:0], value{}), t.lists[:0], t.stack[:0], t.memo[:0], t.marks[:0]}
 }
 

@@ -57,7 +57,7 @@ var (
 const listingLines = 64
 
 func (s *scanner) readWave(l line, from *stream) bool {
-	if !containsAny(l.text, agentAnchors) {
+	if !l.has(agentAnchors) {
 		return from != nil && from.listing.open && s.readListing(l, &from.listing)
 	}
 	if m := waveLine.find(l.text); m != nil {

@@ -93,7 +93,7 @@ type wrappedLine struct {
 // readMessage tries every form, as writers that share a file can share a line too.
 func (s *scanner) readMessage(l line) (found *Message) {
 	for _, form := range messageForms() {
-		if form.anchors != nil && !containsAny(l.text, form.anchors) {
+		if form.anchors != nil && !l.has(form.anchors) {
 			continue
 		}
 		for _, text := range splitRepeats(l.text, form) {

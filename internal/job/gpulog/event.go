@@ -134,7 +134,7 @@ func (s *scanner) readEvent(l line) bool {
 	}
 	for i := range eventForms() {
 		form := &eventForms()[i]
-		if !containsAny(l.text, form.anchors) {
+		if !l.has(form.anchors) {
 			continue
 		}
 		if match := form.pattern.find(l.text); match != nil {

@@ -46,6 +46,13 @@ type line struct {
 	anchored bool
 }
 
+// has reports whether the line's text has one of these anchors. Without a long one, only the short are left to try.
+func (l *line) has(anchors []string) bool {
+	return slices.ContainsFunc(anchors, func(anchor string) bool {
+		return (l.anchored || len(anchor) < anchorSize) && strings.Contains(l.text, anchor)
+	})
+}
+
 // scanner turns lines into a Log.
 type scanner struct {
 	log     *Log
