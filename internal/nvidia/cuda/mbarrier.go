@@ -49,10 +49,10 @@ func (s *site) describeWait(lane wave.Lane, address wave.Address, word uint64) (
 	case b.bytes < 0:
 		meaning += fmt.Sprintf(": %s more than it expects", terminal.Count(-b.bytes, "byte"))
 	}
-	switch {
-	case b.pending == 0:
+	switch b.pending {
+	case 0:
 		advice = "Make the count that expect_tx is given equal the bytes that are copied in that phase. A last, shorter tile is the usual cause."
-	case b.pending == b.expected:
+	case b.expected:
 		advice = "Find why nothing arrives: a producer that has ended or waits itself, or a wait for the wrong phase."
 	default:
 		advice = "Make the count that mbarrier.init is given equal the threads that arrive in each phase."

@@ -19,7 +19,7 @@ func stateOf(w *wave.Wave) (place, detail string) {
 		detail += fmt.Sprint(lanes[i].Callers)
 		lanes[i].Callers = nil
 	}
-	place = fmt.Sprint(w.Dispatch.ID, w.Dispatch.Kernargs, w.Workgroup.Position, w.Index, w.PC, w.Exec, w.Fault(), lanes)
+	place = fmt.Sprint(w.Dispatch.ID, string(w.Dispatch.Kernargs), w.Workgroup.Position, w.Index, w.PC, w.Exec, w.Fault(), lanes)
 	registers, err := w.Registers()
 	if err != nil {
 		return place, ""
@@ -27,7 +27,7 @@ func stateOf(w *wave.Wave) (place, detail string) {
 	stack, shared := make([]byte, 256), make([]byte, w.Workgroup.LocalSize)
 	_, _ = w.ReadAt(stack, wave.PrivateLane, lanes[len(lanes)-1].Number, windowSize-0x300)
 	_, _ = w.ReadAt(shared, wave.Local, 0, 0)
-	return place, fmt.Sprint(detail, *registers, stack, shared)
+	return place, fmt.Sprint(detail, *registers, string(stack), string(shared))
 }
 
 func TestCutOffDumpGivesWhatItHolds(t *testing.T) {

@@ -92,7 +92,7 @@ func (w *warp) spinOf(lane wave.Lane) *spin {
 			return nil
 		}
 		t.Answer = func(touch sass.Touch) wave.Optional[uint64] {
-			if _, saved := t.Lane.Memory(touch.Space, touch.Address&^3); saved {
+			if _, saved := t.Memory(touch.Space, touch.Address&^3); saved {
 				return wave.Optional[uint64]{}
 			}
 			return assumed

@@ -254,7 +254,7 @@ func (t *Thread) read(touch Touch) value {
 		at := touch.Address + i
 		b, written := t.memory[cell{touch.Space, at}]
 		if !written {
-			b = word(t.Lane.Memory(touch.Space, at&^3))
+			b = word(t.Memory(touch.Space, at&^3))
 			b.n = b.n >> (8 * (at & 3)) & 0xff
 		}
 		sum = value{sum.n | b.n<<(8*i), sum.ok && b.ok}
