@@ -199,7 +199,7 @@ func TestLauncherCannotCutADumpShort(t *testing.T) {
 	var pid int
 	_, err := fmt.Sscan(m.awaitTrace(`(?s) (\d+) raise memory violation.*QUERY_DEBUG_EVENT = 0.*EAGAIN`)[1], &pid)
 	m.ok(err)
-	time.Sleep(100 * time.Millisecond)
+	m.eventually("it waits for the rest of the fault", listener.sleeps)
 	m.ok(syscall.Kill(pid, syscall.SIGTERM))
 	_, err = listener.Wait()
 	m.ok(err)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -99,6 +100,13 @@ func (m *machine) eventually(what string, holds func() bool) {
 			m.Fatalf("it never came true that %s", what)
 		}
 	}
+}
+
+func (p program) sleeps() bool {
+	return !slices.ContainsFunc(procfs.PID(p.PID).Threads(), func(thread procfs.PID) bool {
+		status, _ := thread.Status()
+		return status.State != 'S'
+	})
 }
 
 func (m *machine) awaitState(pid int, states string) {

@@ -91,7 +91,11 @@ func TestRescueWakesTheRuntime(t *testing.T) {
 	listener := m.start("gpudbg watch --no-follow -o dumps --pid " + job.pid())
 	m.awaitTrace("(?s)GET_QUEUE_SNAPSHOT.*EAGAIN")
 	listener.await("watching")
-	m.awaitState(job.PID, "S")
+	m.eventually("the listener is idle, and the job at work", func() bool {
+		trace := m.rig.Trace.String()
+		last, since, _ := strings.Cut(trace[strings.LastIndex(trace, " call "):], "\n")
+		return strings.HasSuffix(last, "EAGAIN") && strings.Count(since, "raise new queue") > 1 && listener.sleeps()
+	})
 	m.freezeThenKill(listener, func() { m.write("stop", "") }, "raise runtime started or stopped")
 	m.match(m.rescue(job.pid()), "woke the runtime")
 	job.ends(0)
