@@ -5,7 +5,6 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
