@@ -60,13 +60,14 @@ func product(t *testing.T, path, long string) string {
 		values["Tensor2dSize"+matrix] = fmt.Sprint("u64:", 31*leading+32)
 		values[matrix], values["Address"+matrix], values["Strides"+matrix], values["stride"+matrix+"0"] = "buf:4096", "buf:4096", stride+" u32:0", stride
 	}
-	flags := fmt.Sprintf("--code %s --kernel %s --grid %d --block %[3]d", path, k.Symbol, k.MaxWorkgroupSize)
+	var flags strings.Builder
+	fmt.Fprintf(&flags, "--code %s --kernel %s --grid %d --block %[3]d", path, k.Symbol, k.MaxWorkgroupSize)
 	for _, arg := range k.Args {
 		for value := range strings.FieldsSeq(cmp.Or(values[arg.Name], fmt.Sprintf("u%d:0", 8*arg.Size))) {
-			flags += " --arg " + value
+			flags.WriteString(" --arg " + value)
 		}
 	}
-	return flags
+	return flags.String()
 }
 
 func TestLibrariesSayWhichMatrix(t *testing.T) {

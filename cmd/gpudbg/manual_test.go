@@ -15,11 +15,11 @@ func TestManual(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, "gfx942", nil)
 	_, pid := m.startHang("")
-	manual := ""
+	var manual []byte
 	for _, page := range []string{"crash.md", "hang.md", "attaching.md"} {
-		manual += string(testenv.ReadFile(t, filepath.Join(testenv.Root(), "docs", page)))
+		manual = append(manual, testenv.ReadFile(t, filepath.Join(testenv.Root(), "docs", page))...)
 	}
-	examples := regexp.MustCompile("(?s)```console\n\\$ (gpudbg .*?)\n(.*?)```").FindAllStringSubmatch(manual, -1)
+	examples := regexp.MustCompile("(?s)```console\n\\$ (gpudbg .*?)\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
 	varies := regexp.MustCompile(`node7|root|0x[0-9a-f]+|\d+(\\\.\d+)?`)
 	for _, example := range examples {
 		p := m.start(strings.ReplaceAll(example[1], "$PID", pid))

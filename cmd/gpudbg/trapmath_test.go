@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -71,7 +72,7 @@ func TestOtherKernelsGoOnWithTheirNaNs(t *testing.T) {
 			m.match(m.start("gpudbg watch -o dumps --trap-math invalid -- "+launch).ends(1), "cannot trap arithmetic while a gfx1030")
 			return
 		}
-		result := func(output string) string { return output[strings.Index(output, "crc32"):] }
+		result := func(output string) string { return regexp.MustCompile(`(?s)crc32.*`).FindAllString(output, 1)[0] }
 		if alone, watched := m.run(launch), m.run("gpudbg watch -o dumps --trap-math invalid,divide --kernel attention -- "+launch); result(alone) != result(watched) {
 			m.Errorf("alone:\n%s\nwatched:\n%s", alone, watched)
 		}

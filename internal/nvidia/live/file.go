@@ -91,8 +91,11 @@ func (p *process) watchFile() (await func()) {
 	}
 	return func() {
 		for gone := false; !gone; {
-			if gone = p.pause(); !gone && !filepath.IsAbs(pattern) && p.Alive() {
-				glob = p.locate(pattern) // It may have changed its folder.
+			if gone = p.pause(); !filepath.IsAbs(pattern) {
+				// It may have changed its folder. One that ends meanwhile has none.
+				if now := p.locate(pattern); p.Alive() {
+					glob = now
+				}
 			}
 			paths, _ := filepath.Glob(glob)
 			for _, path := range paths {

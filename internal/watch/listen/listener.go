@@ -152,6 +152,7 @@ func (l *listener) attach(pid procfs.PID, fresh bool, record *recorder.Record) e
 		process, err := driver.Attach(l.tracer, pid, fresh, func(message string) { l.warn("process %d: %s", pid, message) })
 		if errs = append(errs, err); err == nil {
 			w := newWorker(l, pid, process, record)
+			w.seized = !fresh
 			l.workers[pid] = append(l.workers[pid], w)
 			l.working.Go(w.run)
 		}
@@ -172,7 +173,7 @@ func (l *listener) started(start tracer.Start) {
 		return
 	default:
 	}
-	if slices.ContainsFunc(l.workers[start.PID], func(w *worker) bool { return w.process.Alive() }) {
+	if slices.ContainsFunc(l.workers[start.PID], func(w *worker) bool { return w.seized && w.process.Alive() }) {
 		return // It was seized just after this exec.
 	}
 	l.forget(start.PID)

@@ -20,6 +20,8 @@ type worker struct {
 	listener *listener
 	pid      procfs.PID
 	process  source.Process
+	// seized says that the process was running already.
+	seized bool
 	// record may be nil.
 	record *recorder.Record
 	// calls come from snapshots and samples.
