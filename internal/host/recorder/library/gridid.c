@@ -5,7 +5,7 @@
 // an early launch, for small words that it counts up. Where none is found, launches have no number.
 #include "runtime.h"
 
-enum { REACH = 512 << 10, PAGES = 2 * REACH / PAGE_SIZE, WORDS = PAGE_SIZE / 8, SEARCH_AT = 2, OTHER_GRIDS = 8 };
+enum { REACH = 512 << 10, PAGES = 2 * REACH / PAGE_SIZE, WORDS = PAGE_SIZE / 8, SEARCH_AT = 2, OTHER_GRIDS = 8, PROVEN_AT = 64 };
 
 static uint64_t earlier[PAGES][WORDS];
 static const uint64_t *counters[MOST_COUNTERS];
@@ -22,7 +22,8 @@ static const uint64_t *page_at(int i) { return (uint64_t *)((counted_context & -
 
 static uint64_t read_counter(const uint64_t *counter) {
   uint64_t value = 0;
-  if (counter && LOAD(doubtful)) fetch(&value, counter, sizeof value);
+  // At first it may be a word of another thread's, which can be unmapped.
+  if (counter && (LOAD(doubtful) || LOAD(launches) < PROVEN_AT)) fetch(&value, counter, sizeof value);
   else if (counter) value = LOAD(*counter);
   return value;
 }
