@@ -54,7 +54,7 @@ func (q *inquiry) wrappedIndex(w finding.Wrap, wrapped int64, fits bool) *Cause 
 		q.note("The compiler gives the sum that wrapped the line %s, but it regroups the additions that make up an index.", at)
 		cause.Place, at = Place{}, "in the index"
 	case w.Multiplies && w.Fused:
-		at = "at or before " + at
+		cause.Place, at = Place{}, "at or before "+at
 	default:
 		at = "at " + at
 	}

@@ -7,7 +7,8 @@ import (
 )
 
 // The opcodes that build plain data, in protocols 2 to 5 (CPython's Lib/pickletools.py).
-// There are no others here, so a pickle can neither import nor call.
+// There are no others here, so a pickle can neither import nor call. Go's pickle libraries
+// allocate for each value and bound neither size nor depth, which a tree of our own does.
 const (
 	opMark            = '('
 	opStop            = '.'
