@@ -37,18 +37,28 @@ type causeVerdict struct {
 }
 
 // snapshotOnceHung takes snapshots until two in a row say the same of waves that all wait.
-func (m *machine) snapshotOnceHung(pid string) string {
+// A job may end well instead, as when the last to take a lock is the one that leaks it. It is then run again.
+func (m *machine) snapshotOnceHung(line string) (job program, dump string) {
+	job = m.start(line)
+	job.await("bytes at")
 	var last causeVerdict
 	for range 100 {
-		m.run("gpudbg snapshot -f -o hang.core " + pid)
+		snapshot := m.start("gpudbg snapshot -f -o hang.core " + job.pid())
+		if status, _ := snapshot.Wait(); status != 0 {
+			m.Log(&snapshot.Output)
+			job.ends(0)
+			job = m.start(line)
+			job.await("bytes at")
+			continue
+		}
 		now := decode[causeVerdict](m, "gpucore explain --json hang.core")
 		if now.Hang.Waiting && now == last {
-			return "hang.core"
+			return job, "hang.core"
 		}
 		last = now
 	}
 	m.Fatalf("it never hangs: %s", last.Summary)
-	return ""
+	return job, ""
 }
 
 func TestEverydayKernelBugs(t *testing.T) {
@@ -61,9 +71,7 @@ func TestEverydayKernelBugs(t *testing.T) {
 				m.env = append(m.env, "HSA_ENABLE_DEBUG=1") // or gfx90a does not tell the workgroups apart
 				var dump string
 				if line := m.launchLine(dir, level); want.Ends == "hang" {
-					job := m.start(line)
-					job.await("bytes at")
-					dump = m.snapshotOnceHung(job.pid())
+					_, dump = m.snapshotOnceHung(line)
 				} else {
 					m.start("gpudbg watch -o dumps -- " + line).ends(aborted)
 					dump = m.dumps(1)[0]
@@ -83,9 +91,7 @@ func TestEverydayKernelBugs(t *testing.T) {
 func TestSampleSeesThroughBackOff(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, "gfx942", nil)
-	job := m.start(m.launchLine(testenv.Corpus(t, "kernels", "leak"), "-O3"))
-	job.await("bytes at")
-	m.snapshotOnceHung(job.pid())
+	job, _ := m.snapshotOnceHung(m.launchLine(testenv.Corpus(t, "kernels", "leak"), "-O3"))
 	got := decode[sample.Profile](m, "gpudbg sample --json -n 40 --rate 200 "+job.pid())
 	if states := statesOf(got); states[sample.Stuck] == 0 || states[sample.Slow] > 0 {
 		t.Errorf("the profile is %+v", got)
