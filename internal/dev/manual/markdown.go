@@ -46,7 +46,8 @@ func markdown(root *cobra.Command) string {
 		}
 		table(slices.DeleteFunc(options(cmd), func(o option) bool {
 			if slices.Contains(shared, o) {
-				borrowed = append(borrowed, o.names[strings.Index(o.names, "--"):])
+				_, long, _ := strings.Cut(o.names, "--")
+				borrowed = append(borrowed, "--"+long)
 				return true
 			}
 			return false

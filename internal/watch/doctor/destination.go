@@ -28,7 +28,7 @@ const scantSpace = 1 << 30
 
 var sharedFileSystems = []string{"nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "panfs", "dvs"}
 
-// checkDestination checks that a file of that name can be written, is the process's own, and will be kept.
+// CheckDestination checks that a file of that name can be written, is the process's own, and will be kept.
 func (e *Exam) CheckDestination(d Destination) {
 	file := d.Pattern
 	if !path.IsAbs(file) {

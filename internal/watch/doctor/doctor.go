@@ -98,7 +98,7 @@ func (e *Exam) Add(id string, status Status, finding, fix string) {
 	e.Checks = append(e.Checks, Check{id, status, finding, fix})
 }
 
-// checkPtrace checks what gpudbg needs. The runtime's own dump needs none of it.
+// CheckPtrace checks what gpudbg needs. The runtime's own dump needs none of it.
 func (e *Exam) CheckPtrace() {
 	const capSysPtrace = 19
 	capabilities, _ := strconv.ParseUint(Field(e.Read("/proc/self/status"), "CapEff"), 16, 64)
