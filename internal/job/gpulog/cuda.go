@@ -94,8 +94,8 @@ var (
 	errorCodes = map[string]wave.Fault{
 		"700": wave.MemoryViolation, "710": wave.Abort, "714": wave.StackOverflow, "715": wave.IllegalInstruction, "716": wave.MisalignedAddress, "719": wave.UnknownFault,
 	}
-	errorCodeAnchors = []string{"CUDA error 700", "CUDA error 710", "CUDA error 719", "CUDA error: 7", "CUDA error (7", "CUDA ERROR (code", "CUDA failure 7", "Cuda failure 7", "error code (7", "hipError_t(70"}
-	errorCode        = &pattern{source: `(?i:cuda.*(?:error|failure)(?: code)?:? \(?(?:code ?= ?)?|hipError_t\()(700|71[04569])(?:\)|$|[,.;] | in | at )`}
+	errorCodeAnchors = []string{"CUDA error 700", "CUDA error 710", "CUDA error 719", "CUDA error: 7", "CUDA error (7", "CUDA ERROR (code", "CUDA failure 7", "Cuda failure 7", "error code (7", "rror code: 70", "rror code: 71", "rror code 700", "rror code 710", "rror code 719", "river error: ", "hipError_t(70"}
+	errorCode        = &pattern{source: `(?i:cuda.*(?:error|failure)(?: code)?:? \(?(?:code ?= ?)?|cuda.*error.* \(code: |hipError_t\()(700|71[04569])(?:\)|$|[,.;] | in | at )`}
 	prose            = &pattern{source: `(?i)\b(?:if|means|usually|may)\b`}
 )
 

@@ -32,6 +32,8 @@ const (
 	DeviceLost EventKind = "device_lost"
 	// Recovered is a reset that succeeded.
 	Recovered EventKind = "reset_succeeded"
+	// resetRequired is what every call gets once NVIDIA's driver has given a GPU up. It names none.
+	resetRequired EventKind = "reset_required"
 )
 
 // Blame says whose problem an event usually is.
@@ -71,6 +73,10 @@ type Event struct {
 	hasCause bool
 	// recovered is true if the line says that the device is well again.
 	recovered bool
+	// words are the driver's own for an Xid or SXid.
+	words Text
+	// detail is true if the line only follows another that says more, which a cut log may lack.
+	detail bool
 	// mended is true once a later line has said so.
 	mended bool
 }
@@ -240,12 +246,29 @@ func withoutRetoldLosses(events []*Event) []*Event {
 	})
 }
 
+// withoutDetails drops the lines that follow an error which is in the log too.
+func withoutDetails(events []*Event) []*Event {
+	id := func(e *Event) eventID { return eventID{deviceID: deviceID{e.Host, e.Device}, kind: e.Kind, xid: e.Xid} }
+	told, needsReset := map[eventID]bool{}, map[Text]bool{}
+	for _, e := range events {
+		if !e.detail {
+			told[id(e)], needsReset[e.Host] = true, needsReset[e.Host] || e.Action.Drains() || e.mended
+		}
+	}
+	return slices.DeleteFunc(events, func(e *Event) bool {
+		return e.detail && told[id(e)] || e.Kind == resetRequired && needsReset[e.Host]
+	})
+}
+
 func (s *scanner) addEvent(event *Event) {
 	id := eventID{deviceID{event.Host, event.Device}, event.Kind, event.Xid, event.PID, event.Address, ""}
 	if event.Kind == ShaderError || event.Kind == SXid || event.Xid.Value == recoveryXid || event.Xid.Known && event.Unit != "" {
 		id.variant = event.Meaning
 	}
 	if series := s.events[id]; series.continuedBy(event) {
+		if event.detail && !series.first.detail {
+			return
+		}
 		first := series.first
 		s.events[id] = eventSeries{first, event.Origin}
 		first.Count++

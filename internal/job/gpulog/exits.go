@@ -106,7 +106,7 @@ func shortName(host Text) Text {
 // promoteProgress turns what a watchdog says as it gives up into a timeout, for the
 // ranks whose own error is not in the log.
 func (s *scanner) promoteProgress() {
-	said := map[streamID]*Message{}
+	said, waited := map[streamID]*Message{}, map[streamID]bool{}
 	who := func(m *Message) streamID {
 		if m.Rank.Known {
 			return streamID{rank: m.Rank}
@@ -117,9 +117,15 @@ func (s *scanner) promoteProgress() {
 		if m.isError() || m.Fault == CollectiveTimeout {
 			said[who(m)] = m
 		}
+		waited[who(m)] = waited[who(m)] || m.IsWait() || m.Sequence.Known || m.Fact("timeout_on") == "this local rank"
 	}
 	s.log.Notices = slices.DeleteFunc(s.log.Notices, func(m *Message) bool {
-		if m.Fault != producer.Progress || !m.Sequence.Known && m.Fact("timeout_on") != "this local rank" {
+		// The watchdog's last words show no more than that their rank waited.
+		if m.Fact("gave_up") != "" {
+			if !m.ownRank || waited[who(m)] {
+				return true
+			}
+		} else if m.Fault != producer.Progress || !m.Sequence.Known && m.Fact("timeout_on") != "this local rank" {
 			return false
 		}
 		if earlier := said[who(m)]; earlier != nil {
@@ -131,7 +137,8 @@ func (s *scanner) promoteProgress() {
 		if enqueued, completed := m.Counters(); enqueued.Known && enqueued.Value > max(completed.Value, 0) {
 			fill(&m.Sequence, wave.Known(max(completed.Value, 0)+1))
 		}
-		m.Fault, m.Summary, m.Meaning, m.Facts = CollectiveTimeout, "", "", nil
+		m.Fault, m.Summary, m.Meaning = CollectiveTimeout, "", ""
+		m.Facts = slices.DeleteFunc(m.Facts, func(f Fact) bool { return f.Name == "timeout_on" || f.Name == "gave_up" })
 		said[who(m)], s.log.Runtime = m, append(s.log.Runtime, m)
 		return true
 	})

@@ -127,6 +127,17 @@ NVRM: GPU at 0000:02:00.0 has fallen off the bus.`, `{"events":[{"xid":79,"actio
 nvidia-nvswitch3: SXid (PCI:0000:c1:00.0): 12028, Data {0x0, 0x0}
 nvidia-nvswitch3: SXid (PCI:0000:c1:00.0): 11001, Fatal, Link 46 ingress invalid command`,
 		`{"events":[{"event":"sxid","xid":12028,"action":null,"host":null},{"xid":11001,"unit":"link 46","action":"reboot_node"}]}`},
+	{"a switch's data without its error", "nvidia-nvswitch3: SXid (PCI:0000:c1:00.0): 12028, Data {0x0, 0x0}", `{"events":[{"xid":12028,"action":null}]}`},
+	{"a refused call without its Xid", "NVRM: GPU2 check: Reset required [NV_ERR_RESET_REQUIRED] (0x62) returned from f()", `{"events":[{"action":"reset_gpu"}]}`},
+	{"a refused call after its Xid", `NVRM: Xid (PCI:0000:01:00): 119, Timeout
+NVRM: GPU2 check: Reset required [NV_ERR_RESET_REQUIRED] (0x62) returned from f()`, `{"events":[{"xid":119}]}`},
+	{"warnings that call for nothing", `NVRM: GPU1 poll: GSP RM heartbeat timed out
+NVRM: discover: Getting peer3's postRxDetLinkMask failed!
+amdgpu 0000:03:00.0: amdgpu: Ring sdma0 reset failed`,
+		`{"events":[{"event":"heartbeat_timeout","action":null},{"event":"link_discovery_failed","action":null},{"unit":"sdma0","action":null}]}`},
+	{"a reset without its first line", "amdgpu 0000:03:00.0: amdgpu: GPU reset succeeded, trying to resume", `{"events":[{"event":"gpu_reset"}]}`},
+	{"a reset with it", `amdgpu 0000:03:00.0: amdgpu: GPU reset begin!
+amdgpu 0000:03:00.0: amdgpu: GPU reset succeeded, trying to resume`, `{"events":[{"event":"gpu_reset","count":1}]}`},
 	{"a wave's interrupt on gfx9", "amdgpu: sq_intr: error, se 1, data 0x100000, sh 0, priv 1, wave_id 0, simd_id 0, cu_id 1, err_type 2",
 		`{"events":[{"fault":"memory_violation","action":"fix_program"}]}`},
 	{"RAS blocks", `amdgpu 0000:03:00.0: amdgpu: socket: 1, die: 0, 3 new correctable hardware errors detected in umc block

@@ -24,6 +24,10 @@ func nvidiaEvents() []eventForm {
 			`(?:^|[^S])Xid \((?:PCI:)?([0-9a-fA-F:.]+)[^)]*\): (\d+),(.*)`, "NVRM: Xid (PCI", "NVRM: Xid (00", "Xid (PCI:0000").refined(readXid),
 		event(SXid, BlameAftermath, "", "An NVSwitch had an error that it calls not fatal.",
 			`SXid \((?:PCI:)?([0-9a-fA-F:.]+)\): (\d+), ((?:Fatal|Non-?fatal|Severity).*)`, " SXid (PCI:00", "SXid (PCI:000").refined(readSXid),
+		event(SXid, BlameAftermath, "", "An NVSwitch had an error. This line has only its data, and does not say whether it was fatal.",
+			`SXid \((?:PCI:)?([0-9a-fA-F:.]+)\): (\d+), (Data) \{`, " SXid (PCI:00", "SXid (PCI:000").refined(readSXidData),
+		event("link_discovery_failed", BlameUnknown, "", "The driver could not find out which NVLinks lead to a peer GPU.",
+			`NVRM: .*(?:postRxDetLinkMask failed|Failed to update Rx Detect Link mask)`, "postRxDetLinkMask failed", "update Rx Detect Link mask"),
 		event(DeviceLost, BlameHardware, answer.RebootNode, offTheBus,
 			`NVRM: .*(?:fallen off|GPU lost from) the bus|^fallen off the bus and is not`, "llen off the bus", "GPU lost from the bus"),
 		event(SXid, BlameAftermath, "", "An NVSwitch had an error that it calls not fatal.",
@@ -33,6 +37,10 @@ func nvidiaEvents() []eventForm {
 			refined(func(match []string, _ string, e *Event) { e.Device = keep(strings.ToLower(match[1])) }),
 		event("firmware_timeout", BlameUnknown, answer.ResetGPU, "The GPU's system processor (GSP) stopped answering, and the driver marked the GPU for a reset.",
 			`NVRM: .*GPU marked for reset`, "GPU marked for reset"),
+		event("heartbeat_timeout", BlameUnknown, "", "The GPU's system processor (GSP) missed its heartbeat, and the driver's wait timed out.",
+			`NVRM: .*GSP RM heartbeat timed out`, "RM heartbeat timed out"),
+		event(resetRequired, BlameUnknown, answer.ResetGPU, "The driver refuses calls until the GPU is reset, after an earlier error.",
+			`NVRM: .*Reset required \[NV_ERR_RESET_REQUIRED\]`, "[NV_ERR_RESET_REQUIRED]").refined(func(_ []string, _ string, e *Event) { e.detail = true }),
 		event("init_failed", BlameUnknown, "", "The driver could not start the GPU.", `NVRM: .*RmInitAdapter failed`, "RmInitAdapter failed"),
 	}
 }
@@ -93,6 +101,7 @@ var warpExceptions = []string{"Out Of Range Address", "MMU Fault", "Misaligned A
 
 var (
 	xidProcess   = &pattern{source: `pid='?(\d+|<unknown>)'?(?:, +name=([^,]*))?`}
+	xidWords     = &pattern{source: `^ *(?:pid=[^,]*, *)?(?:name=[^,]*, *)?(.*)`}
 	xidCause     = &pattern{source: `caused by previous Xid (\d+)`}
 	xidAddress   = &pattern{source: `faulted @ (0x[0-9a-f_]+)(?:.*ACCESS_TYPE_(?:VIRT_|PHYS_)?(READ|WRITE|ATOMIC))?`}
 	xidRecovery  = &pattern{source: `to 0x\w+ \(([^)]+)\)`}
@@ -103,6 +112,7 @@ var (
 func readXid(match []string, _ string, e *Event) {
 	text := match[3]
 	e.Device, e.Xid, e.Unit = keep(strings.ToLower(match[1])), decimal(match[2]), keep(strings.ToLower(linkField.group(text)))
+	e.words = keep(xidWords.group(text))
 	if known := catalogued(e.Xid.Value); known != nil {
 		e.Blame, e.Action, e.Meaning = known.blame, known.action, known.meaning
 	}
@@ -151,12 +161,19 @@ func readRecovery(needed string, e *Event) {
 // readSXid follows the Fabric Manager's guide, by which all switches and GPUs of a host must be reset together after a fatal error.
 func readSXid(match []string, _ string, e *Event) {
 	e.Device, e.Xid, e.Unit = keep(strings.ToLower(match[1])), decimal(match[2]), keep(strings.ToLower(linkField.group(match[3])))
+	e.words = keep(match[3])
 	if strings.HasPrefix(match[3], "Fatal") || strings.HasPrefix(match[3], "Severity 1") {
 		e.Blame, e.Action, e.Meaning = BlameHardware, answer.RebootNode, "An NVSwitch had a fatal hardware error, which takes NVLinks down."
 	}
 }
 
+func readSXidData(match []string, text string, e *Event) {
+	readSXid(match, text, e)
+	e.words, e.detail = "", true
+}
+
 // readFabricManager reads the same error from the Fabric Manager's log, which calls a link a port.
 func readFabricManager(match []string, text string, e *Event) {
 	readSXid([]string{"", match[3], match[2], strings.Replace(match[1], "fatal", "Fatal", 1) + " link " + match[4]}, text, e)
+	e.words = ""
 }

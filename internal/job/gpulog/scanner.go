@@ -222,7 +222,7 @@ func (s *scanner) admit(length int, kind string) bool {
 func (s *scanner) finish() {
 	s.settleTimeout(line{})
 	s.log.Runtime, s.log.Notices = s.finishRules(withoutStrayDispatches(s.log.Runtime)), s.finishRules(s.log.Notices)
-	s.log.Events = withoutRetoldLosses(s.log.Events)
+	s.log.Events = withoutDetails(withoutRetoldLosses(s.log.Events))
 	var origins []*Origin
 	for _, message := range slices.Concat(s.log.Runtime, s.log.Notices) {
 		origins = append(origins, &message.Origin)

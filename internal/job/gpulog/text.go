@@ -202,6 +202,9 @@ func (all *paragraphs) addEvent(e *Event) {
 		p.add("GPU", string(e.Device))
 	}
 	p.add("unit", string(e.Unit))
+	if len(p.origins) == 1 {
+		p.add("it says", brief(string(e.words)))
+	}
 }
 
 // Name returns "Xid 79", or the kind in words.

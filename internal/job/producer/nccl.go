@@ -10,15 +10,16 @@ import (
 func nccl() Producer {
 	const (
 		// What NCCL tries again, or meets as a job ends in good order, it prints as INFO.
-		goesOn     = `NCCL INFO|retrying`
-		peer       = `(?P<peer>[\w.:%-]+?)(?:<\d+>)?`
-		unanswered = "A host could not be reached. Check NCCL_SOCKET_IFNAME, the firewall and the links."
+		goesOn      = `NCCL INFO|retrying`
+		peer        = `(?P<peer>[\w.:%-]+?)(?:<\d+>)?`
+		completions = " Completion 12 is retries exceeded, 4 a protection error on this host, and 5 only follows another."
+		unanswered  = "A host could not be reached. Check NCCL_SOCKET_IFNAME, the firewall and the links."
 	)
 	network := func(title, meaning, pattern string, anchors ...string) Rule {
 		return Rule{Anchors: anchors, Pattern: pattern, Unless: goesOn, Kind: NetworkError, Action: answer.CheckNetwork, Title: title, Meaning: meaning}
 	}
 	return Producer{"NCCL", []Rule{
-		network("Network error on InfiniBand or RoCE[ with peer {peer}]", fabricMeaning,
+		network("Network error on InfiniBand or RoCE[ with peer {peer}]", fabricMeaning+completions,
 			`Got completion (?:from peer `+peer+` )?with (?:status=|error )(?P<completion>\w+(?:\(\d+\))?)(?:.*?vendor[ _]err[ =](?P<vendor_error>\d+))?(?:.* hca (?P<adapter>\w+))?`,
 			"Got completion from peer", "Got completion with error"),
 		network("Network error on InfiniBand or RoCE: {event}", fabricMeaning,
@@ -46,6 +47,8 @@ func nccl() Producer {
 		{Anchors: []string{"essage truncated : receiv", " collective mismatch error"}, Kind: Mismatch, Action: answer.FixProgram,
 			Pattern: `NET/\w+ : .*(?:message truncated : receiving (?P<received>\d+) bytes instead of (?P<expected>\d+)|collective mismatch error)`,
 			Title:   "Collective mismatch[: received {received} bytes, but expected {expected}]", Meaning: "The ranks passed different sizes, or have different NCCL settings."},
+		{Anchors: []string{"Mismatched collective detected"}, Kind: Mismatch, Action: answer.FixProgram, Meaning: MismatchMeaning,
+			Pattern: `Mismatched collective detected(?:.* around rank (?P<near_rank>\d+))?`, Title: "Collective mismatch[ at or near rank {near_rank}]"},
 		{Anchors: []string{"Duplicate GPU detected"}, Kind: Misuse, Action: answer.FixProgram, Pattern: `Duplicate GPU detected : (?P<sharing>rank \d+ and rank \d+)`,
 			Title: "Two ranks use one GPU", Meaning: "Call set_device with the local rank, and start no more ranks than there are GPUs."},
 		{Anchors: []string{" shared memory segment "}, Kind: OutOfMemory, Action: answer.FixProgram, Pattern: `Error while creating shared memory segment \S+ \(size (?P<asked_for>\d+)`,

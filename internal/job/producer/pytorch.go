@@ -17,12 +17,14 @@ func pytorch() Producer {
 	return Producer{"PyTorch", []Rule{
 		{Anchors: []string{"mismatch between collectives"}, Kind: Mismatch, Action: answer.FixProgram, Meaning: MismatchMeaning,
 			Pattern: `Rank (?P<rank>(?P<caller>\d+)) is running (?:inconsistent )?collective: (?:` + sided(call, "") + `)?` +
-				`(?:.*?but Rank (?P<other_rank>\d+) is running collective: ` + sided(call, "other_") + `)?(?:.*following aspects:\s*(?P<difference>.*))?`,
+				`(?:.*?but Rank (?P<other_rank>\d+) is running collective: (?:` + sided(call, "other_") + `|(?P<other_call>[A-Z_]+)\b))?(?:.*following aspects:\s*(?P<difference>.*))?`,
 			Then: []string{`but Rank (?P<other_rank>\d+) is running collective: ` + sided(call, "other_")}, Reach: 2,
 			Title: "Collective mismatch: rank {caller} called[ {call}][ number {number}][ on {shape}][ of {type}]" +
 				"[, but rank {other_rank} called {other_call}][ number {other_number}][ on {other_shape}][ of {other_type}]"},
 		{Anchors: []string{"mismatch between collectives"}, Kind: Mismatch, Action: answer.FixProgram, Meaning: MismatchMeaning,
-			Pattern: `Detected mismatch between collectives on ranks`, Title: "Collective mismatch between ranks"},
+			Pattern: `Detected mismatch between collectives on ranks`, Title: "Collective mismatch between ranks",
+			// Broken over lines, a fingerprint does not say whose it is.
+			Then: []string{`CollectiveFingerPrint\(.*?OpType=(?P<calls>\w+)`}, Reach: 6},
 		{Anchors: []string{"expects same model across all ranks", " of the same param in process"}, Kind: Mismatch, Action: answer.FixProgram,
 			Pattern: `DDP expects same model across all ranks, but (?P<difference>Rank \d.*)|(?P<difference>params\[\d+\] in this process .* in process \d+)`,
 			Title:   "Mismatch: the ranks' models differ", Meaning: "DistributedDataParallel needs the same parameters on every rank."},
@@ -30,6 +32,8 @@ func pytorch() Producer {
 		{Anchors: []string{"watchdog at work", "Timeout at NCCL work", "last enqueued NCCL work", "PG status: last enqueued"}, Kind: Progress,
 			Pattern: group + `(?:at work(?: sequence id)?|Timeout at NCCL work): (?P<sequence>\d+)\W(?:.*?` + counters + `)?`,
 			Title:   "Gave up on collective number {sequence}"},
+		{Anchors: []string{"Some NCCL operations have failed", "Stack trace of the failed collective", "on this rank to signal dumping"}, Kind: Progress,
+			Pattern: `(?P<gave_up>Some NCCL operations have|Stack trace of the failed|First PG on this rank)`, Title: "Gave up on a collective"},
 		{Anchors: []string{"eceived a dump signal", "timeout signal from this local rank", "a global timeout from another rank", "a global dump signal from"},
 			Kind: Progress, Title: "Told to dump by {timeout_on}",
 			Pattern: group + `Received a (?:dump signal|timeout signal|global timeout|global dump signal).*? from +(?P<timeout_on>this local rank|another rank|rank -?\d+)(?:.*?` + counters + `)?`,

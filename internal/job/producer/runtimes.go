@@ -35,6 +35,8 @@ func runtimes() Producer {
 				`|(?:CUDA_ERROR_OUT_OF_MEMORY|hipErrorOutOfMemory)`},
 		{Anchors: []string{"Error: CUDA error: ", "Error: HIP error: ", "():  CUDA error: ", "CUDA error: invalid", "CUDA error: unknown", "exception: CUDA error: ", "Error: cuDNN error: "},
 			Kind: wave.UnknownFault, Use: Echo, Pattern: `(?P<library>CUDA|HIP|cuDNN) error: (?P<error>[A-Z_]{8,}|[\w/ -]*\w)`, Title: "{library} error: {error}",
+			// A watchdog that outlives the runtime says so, and all is well.
+			Unless:  `destroyed cuda before watchdog loop exited`,
 			Meaning: callMeaning},
 		{Anchors: []string{"NCCL WARN Cuda failure", "NCCL WARN HIP failure"}, Kind: wave.UnknownFault, Use: Echo, Unless: `shutting down`, Meaning: callMeaning,
 			Pattern: `WARN (?:Cuda|HIP) failure (?:\d+ )?'(?P<error>[^']+)`, Title: "A CUDA call of NCCL's failed: {error}"},

@@ -1,6 +1,8 @@
 package producer
 
 import (
+	"strings"
+
 	"gpudbg/internal/job/answer"
 	"gpudbg/wave"
 )
@@ -22,8 +24,9 @@ func sanitizer() Producer {
 			Title:   "Data race[ in {kernel}]: {access}[ at {place}][ against {other_access} at {against}]"},
 		{Anchors: []string{" hazard detected at "}, Kind: Race, Action: answer.FixProgram, Meaning: race, Reach: 2,
 			Pattern: `Potential (?P<hazard>\w+) hazard detected at (?:__)?(?P<memory>[a-z]+)`,
-			Then:    []string{`==== +(?P<access>\w+) Thread (?P<thread>` + threeAxes + `)(?: \(block rank \d+\))? at ` + first},
-			Title:   "Data race ({hazard})[ in {kernel}][ at {place}]"},
+			Then: []string{`==== +(?P<access>\w+) Thread (?P<thread>` + threeAxes + `)(?: \(block rank \d+\))? at ` +
+				strings.ReplaceAll(first, fileLine, `(?P<places>`+fileLine+`)`)},
+			Title: "Data race ({hazard})[ in {kernel}][ at {place}]"},
 		{Anchors: []string{"==== Uninitialized __"}, Kind: Misuse, Action: answer.FixProgram, Then: details, Reach: 2,
 			Pattern: `Uninitialized __(?P<memory>\w+)__ memory read of size (?P<bytes>\d+)`,
 			Title:   "Read of uninitialized {memory} memory[ in {kernel}][ at {place}]", Meaning: "A kernel read memory that nothing had written."},
