@@ -127,6 +127,7 @@ NVRM: GPU at 0000:02:00.0 has fallen off the bus.`, `{"events":[{"xid":79,"actio
 nvidia-nvswitch3: SXid (PCI:0000:c1:00.0): 12028, Data {0x0, 0x0}
 nvidia-nvswitch3: SXid (PCI:0000:c1:00.0): 11001, Fatal, Link 46 ingress invalid command`,
 		`{"events":[{"event":"sxid","xid":12028,"action":null,"host":null},{"xid":11001,"unit":"link 46","action":"reboot_node"}]}`},
+	{"an Xid cut after its number", "NVRM: Xid (PCI:0000:01:00): 48", `{"events":[{"xid":48}]}`},
 	{"a switch's data without its error", "nvidia-nvswitch3: SXid (PCI:0000:c1:00.0): 12028, Data {0x0, 0x0}", `{"events":[{"xid":12028,"action":null}]}`},
 	{"a refused call without its Xid", "NVRM: GPU2 check: Reset required [NV_ERR_RESET_REQUIRED] (0x62) returned from f()", `{"events":[{"action":"reset_gpu"}]}`},
 	{"a refused call after its Xid", `NVRM: Xid (PCI:0000:01:00): 119, Timeout

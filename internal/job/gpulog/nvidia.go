@@ -21,7 +21,7 @@ const (
 func nvidiaEvents() []eventForm {
 	return []eventForm{
 		event(Xid, BlameUnknown, "", "NVIDIA's Xid catalogue explains this number.",
-			`(?:^|[^S])Xid \((?:PCI:)?([0-9a-fA-F:.]+)[^)]*\): (\d+),(.*)`, "NVRM: Xid (PCI", "NVRM: Xid (00", "Xid (PCI:0000").refined(readXid),
+			`(?:^|[^S])Xid \((?:PCI:)?([0-9a-fA-F:.]+)[^)]*\): (\d+)(?:,|$)(.*)`, "NVRM: Xid (PCI", "NVRM: Xid (00", "Xid (PCI:0000").refined(readXid),
 		event(SXid, BlameAftermath, "", "An NVSwitch had an error that it calls not fatal.",
 			`SXid \((?:PCI:)?([0-9a-fA-F:.]+)\): (\d+), ((?:Fatal|Non-?fatal|Severity).*)`, " SXid (PCI:00", "SXid (PCI:000").refined(readSXid),
 		event(SXid, BlameAftermath, "", "An NVSwitch had an error. This line has only its data, and does not say whether it was fatal.",

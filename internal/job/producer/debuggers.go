@@ -16,11 +16,13 @@ func debuggers() Producer {
 		`focus (?:set )?to CUDA kernel \d+, grid \d+,(?: cluster \S+,)? block (?P<block>` + threeAxes + `), thread (?P<thread>` + threeAxes + `)(?:, device (?P<gpu>\d+))?`,
 		`\(AMDGPU (?P<wave>(?:Wave|Lane|Thread) [\d:/]+ \([\d,]+\)(?:\[[\d,]+\]|/\d+)?)`,
 		`^(?:#0 +(?:0x[0-9a-f]+ in )?|0x[0-9a-f]+ in )(?P<kernel>.+?)(?:<<<.*>>>)? \((?:.* at ` + fileLine + `$)?`,
-		`^(?P<kernel>[^\s#(][^=]*?)(?:<<<.*>>>)? \(.*\) at ` + fileLine + `$`,
-		`(?:^|\) )at ` + fileLine + `$`,
+		`^(?P<kernel>[^\s#(][^=]*?)(?:<<<.*>>> ?| )\(.*\) at ` + fileLine + `$`,
+		`(?:^|^at |\) at )` + fileLine + `$`,
 	}
 	return Producer{DebuggerName, []Rule{
 		{Anchors: []string{"Opening GPU coredump: "}, Kind: ByWords, Pattern: `Opening GPU coredump: (?P<dump>\S+)`, Then: stop, Reach: 12, Needs: "exception", Title: title},
+		{Anchors: []string{"Illegal access to address ("}, Kind: ByWords, Then: stop, Reach: 4, Needs: "exception", Title: title,
+			Pattern: `Illegal access to address \(@(?P<memory>\w+)\)(?P<address>0x[0-9a-f]+) detected`},
 		{Anchors: []string{"CUDA Exception: ", "signal CUDA_EXCEPTION_"}, Kind: ByWords, Pattern: exception, Then: stop, Reach: 6, Title: title},
 		{Anchors: []string{" received signal SIG"}, Kind: ByWords, Pattern: `^Thread .* received signal SIG(?:SEGV|BUS|ILL|ABRT|FPE), (?P<exception>[^.]+)`,
 			Then: stop, Reach: 6, Needs: "wave", Title: title},

@@ -27,6 +27,8 @@ func nccl() Producer {
 			"Got async event", "Got async error event", "async fatal event"),
 		network("Network error on InfiniBand or RoCE: {call} failed[: {error}]", "The adapter refused. Check its port, NCCL_IB_HCA, NCCL_IB_GID_INDEX and ulimit -l.",
 			`Call to (?P<call>ibv_(?:modify|reg|create)\w+) failed(?: with (?:error |\d+ )(?P<error>[A-Za-z ]*[a-z]))?`, "Call to ibv_modify", "Call to ibv_reg_", "Call to ibv_create"),
+		{Anchors: []string{"Got CQE with error"}, Kind: NetworkError, Use: Echo, Action: answer.CheckNetwork, Meaning: fabricMeaning, Unless: goesOn,
+			Pattern: `NET/IB: .*Got CQE with error`, Title: "Network error on InfiniBand or RoCE"},
 		{Anchors: []string{"non-fatal async event: port error"}, Kind: NetworkError, Use: Hint, Pattern: `(?P<port_down>\w+:\d+) Got non-fatal async event`},
 		network("Network error on the fabric (libfabric)[: {error}]", fabricMeaning,
 			`NET/OFI .*completed with error(?:.*?Error: (?:-?\d+ \()?(?P<error>[^.)]+))?`, " completed with error"),

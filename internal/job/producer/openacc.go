@@ -25,7 +25,9 @@ func openACC() Producer {
 			// The second of two libraries that end finds the context gone, and all is well.
 			Unless: `CONTEXT_IS_DESTROYED|_DEINITIALIZED`,
 			Pattern: `call to (?P<call>cu[A-Z]\w+) returned error (?P<code>\d+)(?: \(\w+\))?(?:: (?P<error>[^(]+))?|` +
-				`CRAY_ACC_ERROR - +(?P<call>(?:cu|hip)\w+) (?:returned|failed with) (?P<error>\w+)(?:.* from ` + fileLine + `)?`,
+				`CRAY_ACC_ERROR - +(?P<call>(?:cu|hip)\w+) (?:returned|failed with) (?:\w+: '(?P<error>[^']+)'|(?P<error>\w+))(?:.* from ` + fileLine + `)?`,
 			Title: "OpenACC failed[ in {function}][ at {place}][: {error}][ (error {code})]"},
+		{Anchors: []string{"CRAY_ACC_ERROR - "}, Kind: Exception, Use: Echo, Unless: `CONTEXT_IS_DESTROYED|_DEINITIALIZED`,
+			Pattern: `^ACC: .*CRAY_ACC_ERROR - +(?P<error>.+)`, Title: "Cray's offload runtime failed: {error}", Meaning: "CRAY_ACC_DEBUG=1 prints each launch and copy before it."},
 	}}
 }

@@ -40,6 +40,8 @@ func runtimes() Producer {
 			Meaning: callMeaning},
 		{Anchors: []string{"NCCL WARN Cuda failure", "NCCL WARN HIP failure"}, Kind: wave.UnknownFault, Use: Echo, Unless: `shutting down`, Meaning: callMeaning,
 			Pattern: `WARN (?:Cuda|HIP) failure (?:\d+ )?'(?P<error>[^']+)`, Title: "A CUDA call of NCCL's failed: {error}"},
+		{Anchors: []string{"CUDA_DEVICE_WAITS_ON_EXCEPTION is set"}, Kind: wave.UnknownFault, Use: Echo, Pattern: `application encountered a device error(?:.*\(PID (?P<attach_to>\d+))?`,
+			Title: "A kernel failed, and its process waits for a debugger", Meaning: "cuda-gdb --pid shows the exception and its place."},
 		{Anchors: []string{"Unable to determine the device handle", "GPU is lost. "}, Kind: wave.HardwareError, Action: answer.RebootNode,
 			Pattern: `(?:for (?:GPU ?|gpu )(?:\d+: )?(?P<pci>[0-9A-Fa-f:.]{7,}): )?GPU is lost\. +Reboot the system`,
 			Title:   "GPU[ {pci}] is lost", Meaning: "The GPU no longer answers on the PCIe bus."},
