@@ -100,7 +100,7 @@ func TestLongListsAreCut(t *testing.T) {
 	v := filled("x", 200)
 	v.Hang, v.Evidence, v.Origin, v.Launch.Others = nil, nil, nil, nil
 	short, long := text(t, v, report.Options{}), text(t, v, report.Options{Full: true})
-	if n := strings.Count(short, "\n"); n > 75 || !strings.Contains(short, "and 192 more frames") || !strings.Contains(long, "#199") {
+	if n := strings.Count(short, "\n"); n > 80 || !strings.Contains(short, "and 192 more frames") || !strings.Contains(long, "#199") {
 		t.Errorf("%d lines:\n%s", n, short)
 	}
 }

@@ -217,7 +217,8 @@ func (s *screen) descriptor() {
 func (s *screen) product() {
 	if s.section("Product"); s.verdict.Product != nil {
 		s.say(string(s.verdict.Product.Description), plain)
-		for _, m := range s.verdict.Product.Matrices {
+		matrices := s.verdict.Product.Matrices
+		for _, m := range matrices[:s.limit(len(matrices), 4)] {
 			s.say(fmt.Sprintf("%s  %s: %s", m.Name, m.Shape(), terminal.Size(m.Bytes)), plain)
 		}
 	}
