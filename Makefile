@@ -73,6 +73,7 @@ bench-nvidia: build
 
 lint: $(LINT)
 	go vet ./...
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/gpucore
 	$(LINT) run ./...
 
 $(LINT):
