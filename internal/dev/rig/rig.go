@@ -95,7 +95,7 @@ func New(arch wave.Arch, adjust func(*sim.Options)) (*Machine, error) {
 	if adjust != nil {
 		adjust(&options)
 	}
-	go m.serve()
+	go m.serve(func() {})
 	if m.do(func() { m.simulator, err = sim.Enter(options) }); err != nil {
 		close(m.calls)
 		return nil, err
@@ -106,17 +106,17 @@ func New(arch wave.Arch, adjust func(*sim.Options)) (*Machine, error) {
 // Bare makes a machine without a simulated driver.
 func Bare() *Machine {
 	m := &Machine{calls: make(chan func())}
-	go m.serve()
+	go m.serve(func() {})
 	return m
 }
 
-func (m *Machine) serve() {
+func (m *Machine) serve(locked func()) {
 	runtime.LockOSThread()
+	locked()
 	if syscall.Gettid() == os.Getpid() {
 		// The main thread would outlive the machine, with its filter.
 		taken := make(chan struct{})
-		go m.serve()
-		m.calls <- func() { close(taken) }
+		go m.serve(func() { close(taken) })
 		<-taken
 		runtime.UnlockOSThread()
 		return

@@ -264,7 +264,8 @@ func TestMemoryIsFlat(t *testing.T) {
 	b := newBench(t, "hip")
 	_, million := b.native(true, "1000000")
 	_, tenMillion := b.native(true, "10000000")
-	if million.Resident() != tenMillion.Resident() || million.Resident() > 16<<20 || tenMillion.Calls() < 3e7 {
+	// Two processes differ by a page or so, with their addresses.
+	if tenMillion.Resident() > million.Resident()+32<<10 || million.Resident() > 16<<20 || tenMillion.Calls() < 3e7 {
 		t.Errorf("%d bytes after a million launches, and %d after %d calls", million.Resident(), tenMillion.Resident(), tenMillion.Calls())
 	}
 	t.Log(million.Resident())
