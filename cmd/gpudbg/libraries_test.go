@@ -46,7 +46,8 @@ func product(t *testing.T, path, long string) string {
 	}
 	functions := libraries.TableOf(objects[0]).Objects()[0].Functions()
 	k := functions[slices.IndexFunc(functions, func(f *symbols.Function) bool {
-		return f.IsKernel && !strings.Contains(f.Symbol, "_GB_") && (strings.Contains(f.Symbol, "_GSU1_") || strings.Contains(f.Symbol, "UserArgs"))
+		// Other kinds take arrays of pointers or more strides, or multiply in xf32, which the simulator lacks.
+		return f.IsKernel && (strings.Contains(f.Symbol, "_SB_MT") && strings.Contains(f.Symbol, "_GSU1_") || strings.Contains(f.Symbol, "UserArgs"))
 	})].Kernel()
 	values := map[string]string{
 		"SizesFree": "u32:32 u32:32 u32:1", "SizesFree0": "u32:32", "SizesFree1": "u32:32", "SizesFree2": "u32:1", "SizesSum": "u32:32", "SizesSum0": "u32:32",
