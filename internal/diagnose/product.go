@@ -62,7 +62,6 @@ func (q *inquiry) readProduct() {
 
 func (q *inquiry) blameMatrix(m Matrix, o *Origin) {
 	v := q.verdict
-	block := q.atlasFor(q.agent).region(m.Address).Mapping
 	// An index that wrapped in the library's own code is not the caller's to mend.
 	if v.Cause = nil; o.Offset < 0 || uint64(o.Offset) >= m.Bytes {
 		if o.Traced {
@@ -70,7 +69,9 @@ func (q *inquiry) blameMatrix(m Matrix, o *Origin) {
 		}
 		return
 	}
-	if block == nil || block.Contains(v.FaultAddress.Value) || q.atlasFor(q.agent).region(m.Address).Kind != DeviceRegion {
+	region := q.atlasFor(q.agent).region(m.Address)
+	block := region.Mapping
+	if block == nil || block.Contains(v.FaultAddress.Value) || region.Kind != DeviceRegion {
 		return
 	}
 	v.Cause = &Cause{Kind: ShortMatrix, Variable: m.Name, Description: fmt.Sprintf("matrix %s (%s) needs %s, and its memory ends after %s",

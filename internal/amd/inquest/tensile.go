@@ -56,13 +56,8 @@ func tensileTypes(text string) (types [3]element, ok bool) {
 	return types, false
 }
 
-// Product implements [finding.ProductReader].
+// Product implements [finding.ProductReader]. It returns nil for a kernel that is not Tensile's.
 func (*reader) Product(kernel *symbols.Kernel, kernargs []byte) *finding.MatrixProduct {
-	return ReadProduct(kernel, kernargs)
-}
-
-// ReadProduct returns nil for a kernel that is not Tensile's.
-func ReadProduct(kernel *symbols.Kernel, kernargs []byte) *finding.MatrixProduct {
 	name := tensileName.FindStringSubmatch(kernel.Symbol)
 	if name == nil {
 		return nil

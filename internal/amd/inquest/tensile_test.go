@@ -32,11 +32,11 @@ func TestTensileNames(t *testing.T) {
 		"Ailk_Bljk_B8_BH_Bias":      "A times B",
 		"Ailk_Bljk_Q7_BH":           "A times B",
 	} {
-		if got := ReadProduct(kernelNamed("Cijk_"+name+"_MT64x32x8_SN"), nil).Description; got != want+", in tiles of 64 x 32 x 8" {
+		if got := new(reader).Product(kernelNamed("Cijk_"+name+"_MT64x32x8_SN"), nil).Description; got != want+", in tiles of 64 x 32 x 8" {
 			t.Errorf("%s: %s", name, got)
 		}
 	}
-	if got := ReadProduct(kernelNamed("scale"), nil); got != nil {
+	if got := new(reader).Product(kernelNamed("scale"), nil); got != nil {
 		t.Error(got)
 	}
 }
@@ -56,13 +56,13 @@ func TestTensileMatrices(t *testing.T) {
 	add("strideD0", 10)
 	add("strideD1", 200)
 	var got strings.Builder
-	for _, m := range ReadProduct(k, kernargs).Matrices {
+	for _, m := range new(reader).Product(k, kernargs).Matrices {
 		fmt.Fprintln(&got, m.Argument, m.Address, m.Rows, m.Columns, m.Bytes())
 	}
 	if want := fmt.Sprintf("AddressA 0x1000 30 10 %d\nD 0x2000 10 20 %d\n", 2*(30+9*32+1000), 4*400); got.String() != want {
 		t.Errorf("got\n%swant\n%s", &got, want)
 	}
-	if add("OffsetA", 0, 0); ReadProduct(k, kernargs).Matrices != nil {
+	if add("OffsetA", 0, 0); new(reader).Product(k, kernargs).Matrices != nil {
 		t.Error("an array of pointers is taken for a matrix")
 	}
 }
