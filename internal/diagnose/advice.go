@@ -35,7 +35,7 @@ func (q *inquiry) nextStep() string {
 		return "An operand was infinite already. To find where it became so, run under `gpudbg watch --trap-math overflow,divide`."
 	case isPyTorch(v.Kernel):
 		return q.pyTorchStep(remedy)
-	case isCollective(v.Kernel) && finding.IsMemoryFault(v.Fault):
+	case IsCollective(v.Kernel) && finding.IsMemoryFault(v.Fault):
 		return "Check the buffers, counts and types that this rank passes to the collective, and that neither they nor the communicator are freed before it ends."
 	case isLibraryKernel(v) && finding.IsMemoryFault(v.Fault):
 		return q.memoryStep()

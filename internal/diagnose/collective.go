@@ -9,11 +9,12 @@ import (
 
 var collectiveKernel = lazy.Regexp(`^(void )?(nccl(Dev|Sym\w*)?Kernel|rcclKernel|msccl\w*Kernel)`)
 
-func isCollective(kernel Text) bool { return collectiveKernel.MatchString(string(kernel)) }
+// IsCollective reports whether a kernel is one of RCCL's or NCCL's.
+func IsCollective(kernel Text) bool { return collectiveKernel.MatchString(string(kernel)) }
 
 // ownCrowds leaves out the waves of RCCL and NCCL. What they wait for is written by another GPU, so no cause is to be found in them.
 func ownCrowds(crowds []*crowd) []*crowd {
-	return slices.DeleteFunc(slices.Clone(crowds), func(c *crowd) bool { return isCollective(c.Kernel) && c.Activity != Stopped })
+	return slices.DeleteFunc(slices.Clone(crowds), func(c *crowd) bool { return IsCollective(c.Kernel) && c.Activity != Stopped })
 }
 
 // explainCollective is for a GPU on which nothing else runs.

@@ -73,7 +73,7 @@ func (q *inquiry) kernelAndOperator() string {
 
 // isLibraryKernel reports whether the blamed kernel is one that the user cannot build again.
 func isLibraryKernel(v *Verdict) bool {
-	return isPyTorch(v.Kernel) || v.Product != nil || isCollective(v.Kernel) || v.Launch != nil && slices.ContainsFunc(v.Launch.Stack, func(f HostFrame) bool { return vendorLibrary.MatchString(string(f.Object)) })
+	return isPyTorch(v.Kernel) || v.Product != nil || IsCollective(v.Kernel) || v.Launch != nil && slices.ContainsFunc(v.Launch.Stack, func(f HostFrame) bool { return vendorLibrary.MatchString(string(f.Object)) })
 }
 
 // isPyTorch recognises the kernels of PyTorch and of its compiler. It only chooses words.

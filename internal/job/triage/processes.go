@@ -19,7 +19,7 @@ func hasAny(text string, parts ...string) bool {
 }
 
 func isCollectiveKernel(kernel Text) bool {
-	return hasAny(strings.ToLower(string(kernel)), "nccl", "rccl")
+	return diagnose.IsCollective(kernel) || hasAny(strings.ToLower(string(kernel)), "nccl", "rccl")
 }
 
 // processOf says where the process of a dump stood, or returns nil if it faulted or its threads are unknown.
