@@ -1,8 +1,10 @@
 package unpack
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -59,7 +61,7 @@ func (e *extraction) save(member member) error {
 		return refusal{fmt.Errorf("nests folders deeper than the limit of %d", maxDepth)}
 	case member.IsDir():
 		return nil
-	case member.Size() > MaxSize-e.size:
+	case member.Size() < 0 || member.Size() > MaxSize-e.size: // tar and zip give no more than they claim
 		return refusal{errTooLarge}
 	}
 	file, err := e.create(name, member)
@@ -79,28 +81,41 @@ func (e *extraction) save(member member) error {
 		return err
 	}
 	defer packed.Close()
-	in := &intake{stream: packed, room: MaxSize - e.size}
-	if err := in.writeTo(sparse.NewWriter(file), e.buffer); err != nil {
-		return refusal{err}
+	out := &memberWriter{Writer: sparse.NewWriter(file), buffer: e.buffer}
+	n, damage := io.Copy(out, packed)
+	if err := cmp.Or(out.failure, out.Finish()); err != nil {
+		return refusal{tempError(err)}
 	}
-	e.size += in.read
+	e.size += n
 	// A log's lines without a year go by the time of their file.
 	_ = e.root.Chtimes(name, time.Time{}, member.ModTime())
-	return in.damage
+	return damage
 }
 
-func (in *intake) writeTo(out *sparse.Writer, buffer []byte) error {
-	for !in.ended {
-		batch, err := in.next(buffer)
-		if err != nil {
-			return err
-		}
-		if _, err := out.Write(batch); err != nil {
-			return tempError(err)
-		}
-	}
-	return out.Finish()
+// memberWriter keeps its own failure apart from damage in what it reads.
+type memberWriter struct {
+	*sparse.Writer
+	buffer  []byte
+	failure error
 }
+
+func (w *memberWriter) ReadFrom(r io.Reader) (total int64, err error) {
+	for err == nil {
+		var n int
+		n, err = ReadSome(r, w.buffer)
+		if _, w.failure = w.Write(w.buffer[:n]); w.failure != nil {
+			return total, w.failure
+		}
+		total += int64(n)
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return total, err
+}
+
+// Seek is how a sparse member passes a hole.
+func (w *memberWriter) Seek(hole int64, _ int) (int64, error) { return 0, w.WriteZeros(hole) }
 
 // create returns a file to fill, or nil for a hard link. As in tar, a later member replaces an earlier.
 func (e *extraction) create(name string, member member) (*os.File, error) {

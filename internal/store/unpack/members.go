@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"reflect"
 	"strings"
 
 	"github.com/klauspost/compress/zip"
@@ -62,10 +63,21 @@ func walkTar(stream io.Reader, visit func(member) error) error {
 			return err
 		}
 		if err == nil && header.Typeflag != tar.TypeXGlobalHeader {
-			err = visit(member{header.FileInfo(), header.Name, header.Linkname, func() (io.ReadCloser, error) { return io.NopCloser(archive), nil }})
+			err = visit(member{header.FileInfo(), header.Name, header.Linkname, func() (io.ReadCloser, error) { return io.NopCloser(contents(archive)), nil }})
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// contents returns the reader of the present member. Its WriteTo seeks over holes, where Read would
+// spend minutes on a terabyte of them, and archive/tar exports neither that nor the map of the holes.
+func contents(archive *tar.Reader) io.Reader {
+	if field := reflect.ValueOf(archive).Elem().FieldByName("curr"); field.IsValid() {
+		if member, ok := reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem().Interface().(io.Reader); ok {
+			return member
+		}
+	}
+	return archive
 }

@@ -79,7 +79,7 @@ func (f *File) unpack(options Options) error {
 	if err != nil {
 		return err
 	}
-	in := &intake{stream: stream, makePlan: options.Plan, room: MaxSize}
+	in := &intake{stream: stream, makePlan: options.Plan}
 	f.pieces = &pieces{packed: f.file}
 	if err = f.pieces.fill(in); err == nil && in.read == 0 && in.damage != nil {
 		return fmt.Errorf("the compressed data is damaged or cannot be read: %w", in.damage)
@@ -128,11 +128,11 @@ func (f *File) Close() error {
 
 // intake reads a stream within its plan and a limit.
 type intake struct {
-	stream     io.Reader
-	makePlan   func(head []byte) (Plan, error)
-	plan       Plan
-	read, room int64
-	ended      bool
+	stream   io.Reader
+	makePlan func(head []byte) (Plan, error)
+	plan     Plan
+	read     int64
+	ended    bool
 	// damage is why the stream broke off.
 	damage error
 }
@@ -145,7 +145,7 @@ func (in *intake) next(buffer []byte) (_ []byte, err error) {
 			return nil, err
 		}
 	}
-	if in.read += int64(n); in.read > in.room {
+	if in.read += int64(n); in.read > MaxSize {
 		return nil, errTooLarge
 	}
 	if in.ended = readErr != nil || in.plan.Size > 0 && in.read > in.plan.Size; !errors.Is(readErr, io.EOF) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -103,5 +104,31 @@ func TestAnArchiveStaysInItsFolder(t *testing.T) {
 		if left, _ := os.ReadDir(dir); len(left) != want {
 			t.Errorf("%s holds %v", dir, left)
 		}
+	}
+}
+
+// Read as zeros, these holes would outlast the tests' time limit.
+func TestHolesInAMemberCostNothing(t *testing.T) {
+	const size = 4 << 40
+	dir := t.TempDir()
+	core, err := os.Create(filepath.Join(dir, "core"))
+	check(t, err)
+	_, err = core.WriteAt([]byte("data"), size/2)
+	check(t, errors.Join(err, core.Truncate(size), core.Close()))
+	for _, format := range []string{"gnu", "posix"} {
+		name := filepath.Join(dir, format+".tar")
+		if err := exec.Command("tar", "--sparse", "--format", format, "-cf", name, "-C", dir, "core").Run(); err != nil {
+			t.Skipf("needs GNU tar: %v", err)
+		}
+		var opened Archives
+		check(t, opened.Open(name))
+		member, err := Open(name+"/core", Options{})
+		check(t, err)
+		got := make([]byte, 6)
+		if _, err := member.ReadAt(got, size/2-1); err != nil || string(got) != "\x00data\x00" || member.Size != size || opened.Warnings != nil {
+			t.Errorf("%s: %q of %d bytes, %v, %q", format, got, member.Size, err, opened.Warnings)
+		}
+		member.Close()
+		opened.Close()
 	}
 }
