@@ -7,7 +7,7 @@ import (
 	"gpudbg/internal/base/lazy"
 )
 
-var collectiveKernel = lazy.Regexp(`^(void )?(nccl(Dev|Sym\w*)?Kernel|rcclKernel|msccl\w*Kernel)`)
+var collectiveKernel = lazy.Regexp(`^(void )?(nccl|rccl|msccl)\w*[Kk]ernel`)
 
 // IsCollective reports whether a kernel is one of RCCL's or NCCL's.
 func IsCollective(kernel Text) bool { return collectiveKernel.MatchString(string(kernel)) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gpudbg/internal/base/terminal"
+	"gpudbg/internal/diagnose"
 	"gpudbg/internal/job/answer"
 	"gpudbg/internal/job/gpulog"
 	"gpudbg/internal/job/producer"
@@ -123,7 +124,7 @@ func (q *inquiry) network() *ruling {
 // hungKernel blames the ranks whose dumps show a kernel of the program's own, while others wait in a collective.
 func (q *inquiry) hungKernel() *ruling {
 	own := only(q.waiting, func(f *Failure) bool {
-		return f.Evidence == FromDump && f.Kernel != "" && !isCollectiveKernel(f.Kernel)
+		return f.Evidence == FromDump && f.Kernel != "" && !diagnose.IsCollective(f.Kernel)
 	})
 	if odd := q.finding(OddRank); odd != nil && len(own) == len(q.waiting) && !oneSignature(own) {
 		found := &ruling{causes: only(own, func(f *Failure) bool { return f.Signature == odd.Signatures[0] }), blamed: true}

@@ -18,10 +18,6 @@ func hasAny(text string, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
-func isCollectiveKernel(kernel Text) bool {
-	return diagnose.IsCollective(kernel) || hasAny(strings.ToLower(string(kernel)), "nccl", "rccl")
-}
-
 // processOf says where the process of a dump stood, or returns nil if it faulted or its threads are unknown.
 func processOf(v *diagnose.Verdict, record *Failure, noted coredump.Origin) *standing.Process {
 	if len(v.HostThreads) == 0 || record.Role != Waiting {
@@ -46,7 +42,7 @@ func processOf(v *diagnose.Verdict, record *Failure, noted coredump.Origin) *sta
 	case at >= 0 && (p.Stance != standing.InCollective && p.Stance != standing.OnGPU || has(main.Stack, awaitsGIL)):
 		p.Stance, p.Holder = standing.Asleep, doing(v.HostThreads[1+at].Stack)
 	// The CPU runs ahead of its GPU, so wherever it has got to, it is the GPU that waits.
-	case p.Stance != standing.InCollective && (isCollectiveKernel(v.Kernel) || p.Stalled):
+	case p.Stance != standing.InCollective && (diagnose.IsCollective(v.Kernel) || p.Stalled):
 		p.Stance = standing.OnGPU
 	}
 	return p
