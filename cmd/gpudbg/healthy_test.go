@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"gpudbg/internal/amd/live/kfd"
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/sim"
 )
@@ -84,6 +85,30 @@ func TestEachSignalReachesTheJobOnce(t *testing.T) {
 	output := listener.ends(9)
 	m.count(output, "got USR1", 2)
 	m.count(output, "got INT", 1)
+}
+
+func TestASignalThatIsWaitedForComesOnce(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, "gfx942", nil)
+	m.write("job.py", `import os, signal
+wanted = {signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print("ready", flush=True)
+while (got := signal.sigwait(wanted)) != signal.SIGUSR2:
+    print(got.name, flush=True)
+    if got == signal.SIGUSR1:
+        os.setpgid(0, 0)
+        print("left", flush=True)
+`)
+	listener := m.start("gpudbg watch -o dumps -- " + testenv.Tool(t, "python3") + " job.py")
+	listener.await("ready")
+	m.ok(syscall.Kill(-listener.PID, syscall.SIGINT))
+	listener.await("SIGINT")
+	listener.signal(syscall.SIGUSR1)
+	listener.await("left")
+	// The job has left the group, so now it needs this passed on.
+	m.ok(syscall.Kill(-listener.PID, syscall.SIGUSR2))
+	m.match(listener.ends(0), "^ready\nSIGINT\nSIGUSR1\nleft\n$")
 }
 
 func TestNohupHolds(t *testing.T) {

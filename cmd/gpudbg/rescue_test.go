@@ -3,14 +3,13 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/sim"
 )
 
@@ -135,7 +134,9 @@ func TestKilledAtRandom(t *testing.T) {
 			m.forgiving = true
 			listener := m.start(`gpudbg watch -o dumps --hang-after 20ms -- sh -c 'exec >>job.log 2>&1; echo pid $$; gpusim app ` + job.app + `; echo status $?' 3>&1`)
 			m.awaitTrace(`(?s)call ENABLE.*call ENABLE`)
-			root := procfs.PID(listener.PID).Descendants()
+			log, err := os.ReadFile(m.path("job.log"))
+			m.ok(err)
+			root := strings.Fields(string(log))[1]
 			// Half of the kills come after the last event: a fault, or the end of the work.
 			events := min(rand.IntN(2*job.events), job.events)
 			for waiting := true; waiting && strings.Count(m.rig.Trace.String(), " raise ") < events; {
@@ -147,9 +148,7 @@ func TestKilledAtRandom(t *testing.T) {
 			}
 			time.Sleep(rand.N(10 * time.Microsecond << rand.IntN(12)))
 			_ = syscall.Kill(listener.PID, syscall.SIGKILL) // It may have ended.
-			if len(root) > 0 {
-				t.Log(m.rescue(strconv.Itoa(int(root[0]))))
-			}
+			t.Log(m.rescue(root))
 			if _, err := listener.Wait(); err != nil {
 				t.Fatalf("%v\n%s", err, &m.rig.Trace)
 			}

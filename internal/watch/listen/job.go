@@ -38,7 +38,7 @@ func SnapshotJob(ctx context.Context, drivers []source.Driver, root procfs.PID, 
 	)
 	turns := make(chan struct{}, processesAtOnce)
 	for _, pid := range append([]procfs.PID{root}, root.Descendants()...) {
-		if status, err := pid.Status(); err != nil || status.Name == self.Name {
+		if status, err := pid.Status(); err != nil || status.Name == self.Name || isWitness(pid) {
 			continue
 		}
 		turns <- struct{}{}

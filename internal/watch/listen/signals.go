@@ -72,7 +72,8 @@ func Interruptible(parent context.Context) (context.Context, func()) {
 type relay struct {
 	mu sync.Mutex
 	// direct has the time at which the job last got each signal from somebody else.
-	direct map[unix.Signal]time.Time
+	direct  map[unix.Signal]time.Time
+	witness witness
 }
 
 func (r *relay) sawDirect(s unix.Signal) {
@@ -87,6 +88,7 @@ func (r *relay) sawDirect(s unix.Signal) {
 func (r *relay) pass(job procfs.PID, s unix.Signal) {
 	received := time.Now()
 	time.Sleep(twinWindow)
+	r.witness.settle()
 	status, err := job.Status()
 	r.mu.Lock()
 	twin := r.direct[s].After(received.Add(-twinWindow)) || status.Pending(s)

@@ -31,10 +31,12 @@ func Launch(argv []string, options Options) (unix.WaitStatus, error) {
 }
 
 func (l *listener) runJob(argv []string, signals <-chan os.Signal) (unix.WaitStatus, error) {
+	defer l.relay.witness.start(l.relay.sawDirect)()
 	root, err := l.launch(argv)
 	if err != nil {
 		return 0, err
 	}
+	l.relay.witness.job.Store(int64(root))
 	for {
 		select {
 		case status := <-l.exited:
