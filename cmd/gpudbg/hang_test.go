@@ -32,15 +32,20 @@ func (m *machine) startHang(prefix string) (started program, pid string) {
 	return started, pid
 }
 
-// endHang sets the flag that the sample waits for, and wants its results right.
-func (m *machine) endHang(started program, pid string) string {
-	var flags wave.Address
-	m.ok(flags.UnmarshalText([]byte(started.await(`ready: \d+ bytes at (\w+)`))))
+// poke writes a byte into a buffer whose address a program has printed.
+func (m *machine) poke(pid, buffer string, offset wave.Address, value byte) {
+	var start wave.Address
+	m.ok(start.UnmarshalText([]byte(buffer)))
 	number, _ := strconv.Atoi(pid)
 	memory, err := procfs.PID(number).OpenMemory()
 	m.ok(err)
 	defer memory.Close()
-	m.ok(memory.WriteAt([]byte{1}, flags+2*4))
+	m.ok(memory.WriteAt([]byte{value}, start+offset))
+}
+
+// endHang sets the flag that the sample waits for, and wants its results right.
+func (m *machine) endHang(started program, pid string) string {
+	m.poke(pid, started.await(`ready: \d+ bytes at (\w+)`), 2*4, 1)
 	output := started.ends(0)
 	m.match(output, "results are right")
 	return output

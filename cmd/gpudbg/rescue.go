@@ -17,8 +17,8 @@ func rescueCommand() *cobra.Command {
 		Use:   "rescue PID",
 		Short: "Put a process right after its debugger was killed (AMD)",
 		Long: `Put a process and its workers right after their debugger was killed: release
-halted waves, remove breakpoints, and deliver a fault or acknowledgement that
-was owed. The process then goes on, or aborts as it would have.
+halted waves, remove breakpoints and arithmetic traps, and deliver a fault or
+acknowledgement that was owed. The process goes on, or aborts as it would have.
 
 Run it as the user who ran the debugger. It does no harm to a healthy process.`,
 		Args: onePID(&pid),

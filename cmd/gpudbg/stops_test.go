@@ -97,10 +97,11 @@ func TestDetachWhileTrapsTrickleIn(t *testing.T) {
 
 func TestCodeThatWasLoadedAtThePrompt(t *testing.T) {
 	m := newMachine(t, "gfx942", nil)
-	s := m.session("gpudbg run -- gpusim app hang --delay 2s")
+	s := m.session("gpudbg run -- gpusim app hang --after go")
 	s.do("run &")
 	m.awaitTrace(kfd.OpSendRuntimeEvent.String())
 	s.do("interrupt")
+	m.write("go", "")
 	s.await(`ready: \d+ bytes`)
 	s.do(fmt.Sprintf("break handoff.hip:%d", sourceLine(t, "handoff.hip", "s_sleep")), "continue", "kill")
 	m.inOrder(s.Output.String(), "Breakpoint 1 at 0x", "Breakpoint 1, handoff.hip")

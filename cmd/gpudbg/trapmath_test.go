@@ -5,8 +5,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
+	"gpudbg/internal/amd/live/sample"
 	"gpudbg/internal/dev/testenv"
 	"gpudbg/wave"
 )
@@ -18,6 +20,7 @@ kernel void normalise(global float *x, float big) { x[ID + 64] = (x[ID] + 3) / (
 kernel void grow(global float *x, float big) { float v = x[ID] + (ID == 21 ? big : 1); for (int i = 0; i < 500; i++) v *= v > 1 ? 2 : 1; x[ID + 64] = v; }
 kernel void narrow(global half *x, float big) { __builtin_store_halff(big * __builtin_amdgcn_exp2f(-9 * (ID - 21) * (ID - 21)), x + ID); }
 kernel void nip(global float *x, float big) { x[ID] = (x[ID] + 3) / (ID - 21); }
+kernel void late(global volatile float *x, float big) { while (x[0] == 0) {} x[ID + 64] = big / (ID - 21); }
 `
 
 func (m *machine) mathLaunch(kernel, level string) string {
@@ -79,4 +82,22 @@ func TestOtherKernelsGoOnWithTheirNaNs(t *testing.T) {
 		m.match(m.rig.Trace.String(), "raise .*(math|arithmetic)")
 		m.dumps(0)
 	})
+}
+
+func TestRescueTurnsMathTrapsOff(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, "gfx942", nil)
+	m.forgiving = true
+	listener := m.start("gpudbg watch -o dumps --trap-math divide -- sh -c 'echo pid $$; exec " + m.mathLaunch("late", "-O2") + "'")
+	pid := listener.await(`pid (\d+)\n`)
+	flag := listener.await(`bytes at (\w+)\n`)
+	m.eventually("its wave runs", func() bool {
+		return decode[sample.Profile](m, "gpudbg sample --json -f -o wait.pprof -n 1 "+pid).WaveSamples > 0
+	})
+	listener.signal(syscall.SIGKILL)
+	<-listener.Exited()
+	m.match(m.run("gpudbg ps"), pid+" .*needs rescue")
+	m.match(m.rescue(pid), "turned the traps of --trap-math off")
+	m.poke(pid, flag, 3, 0x3f)
+	m.match(listener.ends(-int(syscall.SIGKILL)), "crc32")
 }

@@ -75,6 +75,7 @@ func (f *appFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&f.options.GPU, "gpu", 0, "use the `N`th GPU of --arch, counting from 0")
 	flags.BoolVar(&f.options.Hold, "hold", false, "launch waves, but execute them only once a debugger has attached")
 	flags.DurationVar(&f.options.Delay, "delay", 0, "wait this long between starting the runtime and the work")
+	flags.StringVar(&f.options.After, "after", "", "after starting the runtime, wait with the work until `FILE` exists")
 	flags.IntVar(&f.options.Repeat, "repeat", 1, "do the work `N` times, each with a new queue and code object")
 	flags.StringVar(&f.options.Until, "until", "", "repeat the work until `FILE` exists")
 	cmd.MarkFlagsMutuallyExclusive("code", "core")

@@ -61,7 +61,7 @@ func (p *Process) PassOtherKernels() error {
 	}
 	table := symbols.New(snapshot, p.options.Math.Files)
 	wanted := map[*symbols.Kernel]bool{nil: false}
-	return p.passMath(snapshot, func(w *wave.Wave) bool {
+	return p.passMath(snapshot, p.options.Math.Reasons, func(w *wave.Wave) bool {
 		kernel := unwind.Kernel(table, w)
 		if _, seen := wanted[kernel]; !seen {
 			wanted[kernel] = p.options.Math.Kernels.MatchString(kernel.Name)
@@ -76,16 +76,20 @@ func (p *Process) endMathTraps() error {
 	if _, err := p.Driver.SetLaunchTraps(0, p.options.Math.traps()); err != nil {
 		return err
 	}
+	return p.untrapWaves()
+}
+
+// untrapWaves takes the recorded traps out of the waves, which keep them after their debugger has gone.
+func (p *Process) untrapWaves() error {
 	snapshot, err := p.Snapshot()
 	if err != nil {
 		return err
 	}
-	return p.passMath(snapshot, func(*wave.Wave) bool { return true })
+	return p.passMath(snapshot, p.record.MathTraps, func(*wave.Wave) bool { return true })
 }
 
 // passMath lets the chosen waves go on without our traps, and forgets the errors of the queues in which no other has one.
-func (p *Process) passMath(snapshot *wave.Snapshot, chosen func(*wave.Wave) bool) error {
-	ours := p.options.Math.Reasons
+func (p *Process) passMath(snapshot *wave.Snapshot, ours wave.StopReasons, chosen func(*wave.Wave) bool) error {
 	passes := func(w *wave.Wave) bool { return w.Reasons()&^ours == 0 && chosen(w) }
 	for _, w := range snapshot.Waves {
 		if !passes(w) {

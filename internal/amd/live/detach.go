@@ -28,7 +28,9 @@ type Repairs struct {
 	Released, Restored int
 	// Acknowledged says that a thread was waiting for a debugger in the runtime's start or shutdown.
 	Acknowledged bool
-	Forwarded    kfd.Exceptions
+	// Untrapped says that arithmetic errors would have stopped its waves.
+	Untrapped bool
+	Forwarded kfd.Exceptions
 }
 
 func (r Repairs) String() string {
@@ -38,6 +40,9 @@ func (r Repairs) String() string {
 	}
 	if r.Released > 0 {
 		done = append(done, "released "+terminal.Count(r.Released, "wave"))
+	}
+	if r.Untrapped {
+		done = append(done, "turned the traps of --trap-math off")
 	}
 	if r.Acknowledged {
 		done = append(done, "woke the runtime, which was waiting for its debugger")
@@ -128,7 +133,11 @@ func (p *Process) repair() error {
 	if errors.Is(err, ErrNoRuntime) {
 		return p.restorePatches()
 	}
+	if err == nil && p.record.MathTraps != 0 {
+		err, p.repairs.Untrapped = p.untrapWaves(), true
+	}
 	if err == nil {
+		p.record.MathTraps = p.options.Math.Reasons
 		err = p.release()
 	}
 	if err != nil || wasSuspended {

@@ -131,6 +131,7 @@ func (p *Process) runtimeStarted() (err error) {
 	if p.waves.version, err = p.checkRuntime(); err != nil {
 		return err
 	}
+	p.record.MathTraps |= p.options.Math.Reasons
 	if err := p.saveRecord(); err != nil {
 		p.warn("%v", err)
 	}

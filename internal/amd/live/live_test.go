@@ -245,9 +245,11 @@ func TestRescueReleasesWavesHaltedAtLaunch(t *testing.T) {
 
 // Host threads run on, so a queue can be born while the others are suspended.
 func TestDetachFindsAQueueNewerThanTheSuspension(t *testing.T) {
+	suspended := t.TempDir() + "/suspended"
 	simulated(t, func(j *job) {
+		j.ok(os.WriteFile(suspended, nil, 0o600))
 		j.pollUntil(func() bool { return j.Raised().Has(kfd.WaveTrap) })
 		j.ok(j.Leave())
 		j.wantRightResults()
-	}, "debugtrap", "--delay", "1s")
+	}, "debugtrap", "--after", suspended)
 }

@@ -31,6 +31,8 @@ type Options struct {
 	Hold bool
 	// Delay is the time between the runtime's start and the work.
 	Delay time.Duration
+	// After, if set, names a file that the work waits for.
+	After string
 	// Repeat is how often to do the work, each time with a new queue and code object.
 	Repeat int
 	// Until, if set, names a file: the work is repeated until that exists.
@@ -151,6 +153,9 @@ func run(options Options, work func(*program)) error {
 	offMainThread(func() {
 		p.startRuntime()
 		time.Sleep(options.Delay)
+		for options.After != "" && !exists(options.After) {
+			time.Sleep(time.Millisecond)
+		}
 		p.repeat(work)
 		p.check(p.device.setRuntime(kfd.RuntimeEnableArgs{}))
 	})
@@ -174,7 +179,11 @@ func (p *program) finished(done int) bool {
 	if p.options.Until == "" || done == 0 {
 		return done >= max(p.options.Repeat, 1)
 	}
-	_, err := os.Stat(p.options.Until)
+	return exists(p.options.Until)
+}
+
+func exists(name string) bool {
+	_, err := os.Stat(name)
 	return err == nil
 }
 

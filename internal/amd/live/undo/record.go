@@ -24,6 +24,8 @@ type Record struct {
 	Owed []Owed `json:"owed,omitempty"`
 	// Controlled says that waves may have been stopped, stepped or set to trap on a watchpoint.
 	Controlled bool `json:"controlled,omitempty"`
+	// MathTraps are the arithmetic errors that waves may have been set to trap.
+	MathTraps wave.StopReasons `json:"math_traps,omitempty"`
 	// HaltedLaunches says that waves may have been halted at launch.
 	HaltedLaunches bool        `json:"halted_launches,omitempty"`
 	Patches        []Patch     `json:"patches,omitempty"`
@@ -52,7 +54,7 @@ type Displaced struct {
 }
 
 // Unfinished reports whether the record names anything to put right.
-func (r *Record) Unfinished() bool { return len(r.Owed) > 0 || r.Controlled }
+func (r *Record) Unfinished() bool { return len(r.Owed) > 0 || r.Controlled || r.MathTraps != 0 }
 
 // Home returns where a wave at pc would be had it not been displaced.
 func (r *Record) Home(pc wave.Address) wave.Address {
