@@ -55,6 +55,8 @@ type Origin struct {
 	Launches *wave.LaunchRecord `json:"launches,omitempty"`
 	// Threads is what the CPU was doing. Only our own dumps record it.
 	Threads *wave.HostThreads `json:"host_threads,omitempty"`
+	// Sources has the MD5, in hex, of each source file that the writer found for the verdict, by its path.
+	Sources map[string]string `json:"sources,omitempty"`
 	// Tool is the program and version that wrote the file.
 	Tool string `json:"tool,omitempty"`
 	// Level is "mini", "args" or "full".

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"gpudbg/coredump"
@@ -44,7 +46,10 @@ memory fault, which often settles what the dump alone cannot.`,
 			}
 			layout := report.OptionsFor(cmd.OutOrStdout(), table)
 			layout.Full = all
-			return report.Text(cmd.OutOrStdout(), verdict, layout)
+			err = report.Text(cmd.OutOrStdout(), verdict, layout)
+			// Sources are sought only now.
+			cli.Warn(cmd.ErrOrStderr(), slices.DeleteFunc(table.Warnings(), func(w string) bool { return slices.Contains(verdict.Warnings, w) })...)
+			return err
 		},
 	}
 	dumps.addTo(cmd)

@@ -89,13 +89,11 @@ func (f *dumpFlags) openDump(cmd *cobra.Command, paths []string) (*coredump.Dump
 
 // symbolOptions searches the dump's own folders after those given.
 func (f *dumpFlags) symbolOptions(dump *coredump.Dump) symbols.Options {
-	searchPath := slices.Clone(f.searchPath)
+	options := symbols.Options{SearchPath: f.searchPath, Sysroot: f.sysroot, Checksums: dump.Origin.Sources}
 	for _, path := range dump.Paths {
-		if dir := filepath.Dir(path); !slices.Contains(searchPath, dir) {
-			searchPath = append(searchPath, dir)
-		}
+		options.Beside = append(options.Beside, filepath.Dir(path))
 	}
-	return symbols.Options{SearchPath: searchPath, Sysroot: f.sysroot}
+	return options
 }
 
 // open opens a dump and its symbols. The caller closes the dump.

@@ -88,7 +88,7 @@ func (o *Object) candidates() (paths []string) {
 	if root := o.table.options.Sysroot; root != "" {
 		add(under(root, o.Path))
 	}
-	for _, dir := range o.table.options.SearchPath {
+	for _, dir := range slices.Concat(o.table.options.SearchPath, o.table.options.Beside) {
 		add(under(dir, path.Base(o.Path)))
 	}
 	add(filepath.Clean(o.Path))

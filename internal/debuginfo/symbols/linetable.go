@@ -31,6 +31,8 @@ type sourceFile struct {
 	path string
 	// checksum is zero if the compiler gave none.
 	checksum [md5.Size]byte
+	// modified, in Unix seconds, and size are what NVIDIA's compilers give instead, or zero.
+	modified, size uint64
 	// text is the source itself, from -gembed-source.
 	text string
 }
@@ -146,9 +148,7 @@ func readOldPaths(c *cursor.Cursor, compilationDir string) []sourceFile {
 		if i := c.ULEB(); i < uint64(len(dirs)) {
 			dir = dirs[i]
 		}
-		c.ULEB() // the time
-		c.ULEB() // the size
-		files = append(files, sourceFile{path: joinPath(dir, string(name))})
+		files = append(files, sourceFile{path: joinPath(dir, string(name)), modified: c.ULEB(), size: c.ULEB()})
 	}
 	return files
 }

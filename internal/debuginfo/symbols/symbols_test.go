@@ -1,7 +1,10 @@
 package symbols_test
 
 import (
+	"errors"
 	"fmt"
+	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -69,6 +72,38 @@ func TestBreakpointAddresses(t *testing.T) {
 	}
 	if addresses, _ = table.LineAddresses("els.hip", 8); addresses != nil || table.FunctionsNamed("opy") != nil {
 		t.Error("a part of a word matched")
+	}
+}
+
+func TestADumpCannotAskForAnyFile(t *testing.T) {
+	home := t.TempDir()
+	secret, link := filepath.Join(home, "project", "settings.py"), filepath.Join(home, "link.py")
+	if err := errors.Join(os.Mkdir(filepath.Dir(secret), 0o700), os.Symlink(secret, link)); err != nil {
+		t.Fatal(err)
+	}
+	write(t, secret, []byte("TOKEN = 1\n"))
+	watcher := symbols.New(&wave.Snapshot{}, symbols.Options{Live: true})
+	if _, err := watcher.Source(secret); err != nil {
+		t.Fatal(err)
+	}
+	for name, c := range map[string]struct {
+		file    string
+		options symbols.Options
+		shown   bool
+	}{
+		"by its path":        {secret, symbols.Options{}, false},
+		"below the dump":     {"/project/settings.py", symbols.Options{Beside: []string{home}}, false},
+		"through a link":     {"/link.py", symbols.Options{Beside: []string{home}}, false},
+		"a guessed checksum": {secret, symbols.Options{Checksums: map[string]string{secret: strings.Repeat("ab", 16)}}, false},
+		"our own dump":       {secret, symbols.Options{Checksums: watcher.Checksums()}, true},
+		"beside the dump":    {"/gone/settings.py", symbols.Options{Beside: []string{filepath.Dir(secret)}}, true},
+		"in a named folder":  {secret, symbols.Options{SearchPath: []string{home}}, true},
+	} {
+		table := symbols.New(&wave.Snapshot{}, c.options)
+		_, err := table.Source(c.file)
+		if (err == nil) != c.shown || strings.Contains(fmt.Sprint(table.Warnings()), "--search-path") == c.shown || !c.shown && !maps.Equal(table.Checksums(), c.options.Checksums) {
+			t.Errorf("%s: %v, warnings %q, checksums %v", name, err, table.Warnings(), table.Checksums())
+		}
 	}
 }
 

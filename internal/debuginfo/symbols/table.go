@@ -19,10 +19,16 @@ import (
 
 // Options says where to look for code objects and sources.
 type Options struct {
-	// SearchPath lists folders to search by base name. Add the dump's own.
+	// SearchPath lists folders to search by base name. The user has named them.
 	SearchPath []string
+	// Beside lists the dump's own folders, which are searched after those.
+	Beside []string
 	// Sysroot is a copy of the crashed machine's file system.
 	Sysroot string
+	// Checksums are those that the dump's writer took of sources, as [Table.Checksums] gives them.
+	Checksums map[string]string
+	// Live says that the paths are a running process's, and not what a dump claims.
+	Live bool
 	// Cache shares parsed objects between tables. It may be nil.
 	Cache *Cache
 }

@@ -71,7 +71,7 @@ func (s *screen) hostStack(stack diagnose.HostStack, most int) {
 func (s *screen) hostFrame(frame diagnose.HostFrame, look style) {
 	text := frame.Label()
 	if s.options.Sources != nil && frame.Line > 0 && (frame.Language == wave.Python || frame.Owner == diagnose.UserCode) {
-		if source, err := s.options.Sources.Source(string(frame.File)); err == nil && int(frame.Line) <= len(source.Lines) {
+		if source, err := s.options.Sources.Source(string(frame.File)); err == nil && !source.Changed && int(frame.Line) <= len(source.Lines) {
 			text += ":  " + strings.ReplaceAll(strings.TrimSpace(source.Lines[frame.Line-1]), "\t", " ")
 		}
 	}

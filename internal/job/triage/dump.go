@@ -34,7 +34,7 @@ func (r *run) readDump(u unit) *harvest {
 		return r.refuse(u.file, err)
 	}
 	defer dump.Close()
-	table := symbols.New(dump.Snapshot, symbols.Options{SearchPath: r.searchPath(u), Sysroot: r.Sysroot, Cache: r.cache})
+	table := symbols.New(dump.Snapshot, symbols.Options{SearchPath: r.SearchPath, Beside: r.foldersNear(u), Sysroot: r.Sysroot, Checksums: dump.Origin.Sources, Cache: r.cache})
 	verdict := diagnose.Explain(dump.Snapshot, table, diagnose.OptionsFor(dump.Origin))
 
 	record := dumpRecord(verdict, dump)
@@ -67,11 +67,10 @@ func (r *run) readDump(u unit) *harvest {
 	return found
 }
 
-// searchPath looks for programs beside the dump, then in each folder above it that the user named.
-func (r *run) searchPath(u unit) []string {
-	dirs := slices.Clone(r.SearchPath)
+// foldersNear lists where programs may be: beside the dump, then in each folder above it that the user named.
+func (r *run) foldersNear(u unit) (dirs []string) {
 	for _, f := range u.files() {
-		for dir := filepath.Dir(f.path); !slices.Contains(dirs[len(r.SearchPath):], dir); dir = filepath.Dir(dir) {
+		for dir := filepath.Dir(f.path); !slices.Contains(dirs, dir); dir = filepath.Dir(dir) {
 			if dirs = append(dirs, dir); dir == f.root || f.path == f.root {
 				break
 			}

@@ -5,12 +5,14 @@ package shrink
 
 import (
 	"errors"
+	"io"
 
 	"gpudbg/coredump"
 	"gpudbg/internal/base/cli"
 	"gpudbg/internal/base/ranges"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/internal/diagnose"
+	"gpudbg/internal/diagnose/report"
 	"gpudbg/internal/store/shrink/format"
 	"gpudbg/internal/vendors"
 )
@@ -89,6 +91,9 @@ func PrepareDump(dump *coredump.Dump, options Options) (*Plan, error) {
 	p.Verdict = diagnose.Explain(snapshot, p.Table, diagnose.OptionsFor(dump.Origin))
 	p.Origin.Level, p.Origin.Tool = levelOf(options.Level, dump.Origin.Level), "gpudbg "+cli.Version()
 	keep = append(keep, source.State(p.Verdict.Wave, options.Level == Args)...)
+	// With the checksums of the sources that its verdict shows, the dump proves later that it may ask for them.
+	_ = report.Text(io.Discard, p.Verdict, report.Options{Sources: p.Table, Full: true})
+	p.Origin.Sources = p.Table.Checksums()
 	lookAround(p.Table)
 	switch options.Level {
 	case Full:

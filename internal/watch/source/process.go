@@ -29,5 +29,6 @@ func SymbolsFor(pid procfs.PID, options symbols.Options) symbols.Options {
 		options.Sysroot = pid.Path("root")
 	}
 	options.SearchPath = append(slices.Clip(options.SearchPath), pid.Path("cwd"))
+	options.Live = true
 	return options
 }
