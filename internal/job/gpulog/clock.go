@@ -78,8 +78,8 @@ func readSyslogTag(host, pid string, o *Origin) bool {
 // resolve reads a timestamp. One without a year or date is the last such time before the log's end.
 func (o Options) resolve(dateLayout, date, clock, zone string) wave.Optional[time.Time] {
 	layout, text := dateLayout+"|15:04:05", date+"|"+clock
-	if zone = strings.NewReplacer(" ", "", ":", "", "UTC", "Z").Replace(zone); zone != "" {
-		layout, text = layout+"Z0700", text+zone
+	if zone = strings.TrimSpace(zone); zone != "" {
+		layout, text = layout+"Z0700", text+strings.Replace(strings.Replace(zone, ":", "", 1), "UTC", "Z", 1)
 	}
 	at, err := time.ParseInLocation(layout, text, o.Zone)
 	if err != nil || at.Year() == 0 && o.Modified.IsZero() {

@@ -83,6 +83,8 @@ type Message struct {
 	words string
 	// dropped is true once a later line has taken the message back.
 	dropped bool
+	// stacked is true once the heading of its collective's stack has come.
+	stacked bool
 	// parts are the kinds of line seen, and lastLine is the latest of them.
 	parts    part
 	lastLine int64

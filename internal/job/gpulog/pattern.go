@@ -2,9 +2,11 @@ package gpulog
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"gpudbg/wave"
 )
@@ -14,8 +16,10 @@ import (
 type pattern struct {
 	source string
 	// words, if set, spare the search of a text that has none of them.
-	words    []string
-	once     sync.Once
+	words []string
+	once  sync.Once
+	// starts spares it that of a text with the wrong first byte, as most lines are for most prefixes.
+	starts   [256]bool
 	compiled *regexp.Regexp
 }
 
@@ -24,8 +28,41 @@ func (p *pattern) find(text string) []string {
 	if p.words != nil && !containsAny(text, p.words) {
 		return nil
 	}
-	p.once.Do(func() { p.compiled = regexp.MustCompile(p.source) })
+	p.once.Do(func() { p.compiled, p.starts = regexp.MustCompile(p.source), firstBytes(p.source) })
+	if text != "" && !p.starts[text[0]] {
+		return nil
+	}
 	return p.compiled.FindStringSubmatch(text)
+}
+
+// firstBytes marks those with which a text that matches a valid expression may start.
+func firstBytes(source string) (may [256]bool) {
+	program := &syntax.Prog{Inst: []syntax.Inst{{Op: syntax.InstMatch}}}
+	if strings.HasPrefix(source, "^") {
+		parsed, _ := syntax.Parse(source, syntax.Perl)
+		program, _ = syntax.Compile(parsed.Simplify())
+	}
+	anywhere, seen := program.StartCond()&syntax.EmptyBeginText == 0, make([]bool, len(program.Inst))
+	var follow func(pc uint32)
+	follow = func(pc uint32) {
+		if seen[pc] {
+			return
+		}
+		seen[pc] = true
+		switch in := &program.Inst[pc]; in.Op {
+		case syntax.InstAlt, syntax.InstAltMatch:
+			follow(in.Out)
+			follow(in.Arg)
+		case syntax.InstCapture, syntax.InstEmptyWidth, syntax.InstNop:
+			follow(in.Out)
+		default:
+			for b := range may {
+				may[b] = may[b] || anywhere || b >= utf8.RuneSelf || in.Op == syntax.InstMatch || in.MatchRune(rune(b))
+			}
+		}
+	}
+	follow(uint32(program.Start))
+	return may
 }
 
 // group returns the first group of the match, or "".

@@ -84,6 +84,8 @@ type scanner struct {
 	unproven *Message
 	// thrown holds the errors seen, and whether one came with the job's rank.
 	thrown map[thrownID]bool
+	// callStacks has each writer's last, by a launcher's prefix alone.
+	callStacks map[streamID]*callStack
 }
 
 func newScanner(options Options) *scanner {
@@ -101,6 +103,7 @@ func newScanner(options Options) *scanner {
 		said:       map[saying]*Message{},
 		lastOfKind: map[wave.Fault]*Message{},
 		thrown:     map[thrownID]bool{},
+		callStacks: map[streamID]*callStack{},
 	}
 }
 
@@ -163,7 +166,7 @@ func (s *scanner) read(l line) {
 	}
 	ended, inside := s.followTraceback(&l)
 	from := s.streams[l.streamID()]
-	if inside || s.readWave(l, from) || s.readSanitizer(l, from) || s.readBlock(l, from) {
+	if inside || s.readCallStack(l, from) || s.readWave(l, from) || s.readSanitizer(l, from) || s.readBlock(l, from) {
 		return
 	}
 	message := s.readRule(l, s.readMessage(l))

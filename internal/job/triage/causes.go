@@ -81,9 +81,11 @@ func (q *inquiry) ranksBehind(failures []*Failure) []int {
 	}
 	hosts, _ := groupByPart(slices.Concat(q.current, q.Notes), hostOf)
 	oneHost := len(hosts) <= 1 && !slices.ContainsFunc(slices.Concat(q.current, q.Notes), func(f *Failure) bool { return f.Rank.Known && f.Rank != f.LocalRank })
+	// Prefixes name the host because there are several, unless a rank shows this one to be the first.
+	firstHost := oneHost && len(ranksOf(slices.Concat(q.current, q.Notes))) > 0
 	var ranks []int
 	for _, f := range failures {
-		if f.LocalRank.Known && (f.Clues.Scope == InEngine || f.Clues.Scope == "" && oneHost) {
+		if f.LocalRank.Known && (f.Clues.Scope == InEngine || f.Clues.Scope == "" && (oneHost && f.Host == "" || firstHost)) {
 			ranks = append(ranks, f.LocalRank.Value)
 		}
 	}

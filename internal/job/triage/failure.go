@@ -100,6 +100,8 @@ type Clues struct {
 	First bool `json:"first,omitempty"`
 	// RaisedAt is the user's line in Python's traceback.
 	RaisedAt string `json:"raised_at,omitempty"`
+	// CalledAt is the user's line that called a collective which timed out.
+	CalledAt string `json:"called_at,omitempty"`
 	// Scope says within what LocalRank counts, if not within a host.
 	Scope Scope `json:"scope,omitempty"`
 }

@@ -119,7 +119,7 @@ func runtimeRecords(log *gpulog.Log) []*Failure {
 func messageRecord(m *gpulog.Message, kernel gpulog.Text) *Failure {
 	f := newRecord(FromRuntime, m.Fault, m.Origin, m.Meaning)
 	f.Kernel, f.Step, f.Summary = Text(gpulog.KernelName(kernel)), m.Sequence, capitalised(gpulog.FaultWords(m.Fault))
-	f.Action, f.Clues.RaisedAt = m.Action, m.Fact(gpulog.RaisedAt)
+	f.Action, f.Clues.RaisedAt, f.Clues.CalledAt = m.Action, m.Fact(gpulog.RaisedAt), m.Fact(gpulog.CalledAt)
 	f.Clues.Op, f.Clues.Group, f.Clues.Elements = string(m.Collective), string(m.Group), m.Elements.Value
 	switch {
 	case m.Hardware():

@@ -152,6 +152,8 @@ func cite(causes []*Failure) (lines []string) {
 		line := strings.Join(append([]string{f.place()}, f.Logs...), ", ")
 		if f.Clues.RaisedAt != "" {
 			line += ", raised at " + f.Clues.RaisedAt
+		} else if f.Clues.CalledAt != "" {
+			line += ", called at " + f.Clues.CalledAt
 		}
 		switch meaning := strings.TrimSuffix(string(f.Meaning), "."); {
 		case !strings.Contains(f.Summary, meaning):

@@ -100,6 +100,10 @@ func TestVerdicts(t *testing.T) {
 			nil, "", answer.FixProgram, "group's rank 1"},
 		{"an engine's number is not its worker's", files{"a": "(EngineCore_DP0 pid=20) RuntimeError: Worker failed with error 'CUDA error: misaligned address\n"},
 			nil, "", answer.FixProgram, "Misaligned"},
+		{"a local rank on a host that is named", files{"a": "[n3:2]:" + badAddress + "\n"}, nil, "n3", answer.FixProgram, "Local rank 2"},
+		{"a local rank on the first host", files{"a": "[n3:2]:" + badAddress + "\n[n3:1]:" + watchdog(1, "ALLREDUCE", 7, 1)}, []int{2}, "n3", answer.FixProgram, "rank 2"},
+		{"the line that called a collective", files{"a": watchdog(0, "ALLREDUCE", 7, 1) + "[rank0]: Stack trace of the failed collective: \n#0 step from /src/train.py:41\n"},
+			nil, "", "", "called at train.py:41"},
 		{"preemption", files{"a": "slurmstepd: error: *** JOB 4 ON n1 CANCELLED AT 2026-01-02T03:04:05 DUE TO PREEMPTION ***\nsrun: error: n1: task 0: Killed\n"},
 			nil, "", answer.RestartJob, "PREEMPTION"},
 	} {
