@@ -18,9 +18,7 @@ const (
 	pieceSize  = 6
 	anchorSize = stride + pieceSize - 1
 	pieceMask  = 1<<(8*pieceSize) - 1
-	// With firstBits, one word in eighty passes for a piece by chance. A log's few words touch little of that table.
-	firstBits  = 18
-	secondBits = 16
+	hashBits   = 16
 )
 
 type anchorPiece struct {
@@ -33,8 +31,8 @@ type anchorPiece struct {
 type anchorIndex struct {
 	// used is 1 for the first hashes of pieces. slots holds an index into pieces, or 0, by the second hash: that
 	// of all eight bytes where the anchor goes on so far, as logs are full of six such as " error".
-	used   [1 << firstBits]uint8
-	slots  [1 << secondBits]uint16
+	used   [1 << hashBits]uint8
+	slots  [1 << hashBits]uint16
 	pieces [][]anchorPiece
 }
 
@@ -103,8 +101,8 @@ func paddedWordAt(text []byte) uint64 {
 }
 
 // The first multiplier ends in 16 zero bits, so that hash ignores the two bytes of a word that are past its piece.
-func firstHash(word uint64) uint64  { return word * 0x9e3779b97f4b0000 >> (64 - firstBits) }
-func secondHash(word uint64) uint64 { return word * 0xc2b2ae3d27d4eb4f >> (64 - secondBits) }
+func firstHash(word uint64) uint16  { return uint16(word * 0x9e3779b97f4b0000 >> (64 - hashBits)) }
+func secondHash(word uint64) uint16 { return uint16(word * 0xc2b2ae3d27d4eb4f >> (64 - hashBits)) }
 
 // A block has a word for each bit of a number.
 const blockSize = 64 * stride
@@ -133,8 +131,8 @@ func (x *anchorIndex) slotsOf(word uint64) (whole, piece uint16) {
 	return x.slots[secondHash(word)], x.slots[secondHash(word&pieceMask)]
 }
 
-// sift sets a bit for each word of a block that may be a piece. No CPU can predict
-// which are, so there is no branch on it.
+// sift sets a bit for each word of a block that may be a piece. About one in twenty is,
+// which no CPU can predict, so there is no branch on it.
 func (x *anchorIndex) sift(block *[blockSize]byte) (hits uint64) {
 	used := func(word []byte) uint64 { return uint64(x.used[firstHash(wordAt(word))]) }
 	for at := blockSize - 8*stride; at >= 0; at -= 8 * stride {

@@ -44,6 +44,7 @@ func ScanFile(path string) (*Log, error) {
 // ScanStream is Scan for bytes as they are stored: it unpacks them if need be,
 // and refuses what is not text. A log that breaks off gives a warning, not an error.
 func ScanStream(r io.Reader, modified time.Time) (*Log, error) {
+	file := wholeFile(r)
 	plain, err := unpack.NewReader(r)
 	if err != nil {
 		return nil, err
@@ -68,12 +69,32 @@ func ScanStream(r io.Reader, modified time.Time) (*Log, error) {
 	var rest io.Reader = buffered
 	if err != nil {
 		rest = io.MultiReader(bytes.NewReader(head), failedReader{err})
+	} else if file != nil && startsWith(file, head) {
+		// It needed neither unpacking nor decoding.
+		rest = file
 	}
 	log, err := Scan(rest, Options{Modified: modified})
 	if err != nil {
 		log.Warnings = append(log.Warnings, fmt.Sprintf("the log breaks off after line %d: %v", log.Lines, err))
 	}
 	return log, nil
+}
+
+// wholeFile returns all of r if it is a large file of which nothing has been read.
+func wholeFile(r io.Reader) *io.SectionReader {
+	if file, ok := r.(*os.File); ok {
+		at, err := file.Seek(0, io.SeekCurrent)
+		if info, statErr := file.Stat(); err == nil && statErr == nil && at == 0 && info.Size() >= worthSurveying {
+			return io.NewSectionReader(file, 0, info.Size())
+		}
+	}
+	return nil
+}
+
+func startsWith(file io.ReaderAt, head []byte) bool {
+	start := make([]byte, len(head))
+	_, err := file.ReadAt(start, 0)
+	return err == nil && bytes.Equal(start, head)
 }
 
 type failedReader struct{ err error }

@@ -46,16 +46,22 @@ type Options struct {
 }
 
 // Scan reads a log of any length in bounded memory. If reading fails, it returns
-// what it has found so far with the error.
+// what it has found so far with the error. An [io.SectionReader] is read from its start, on several cores.
 func Scan(r io.Reader, options Options) (*Log, error) {
 	if options.Zone == nil {
 		options.Zone = time.Local
 	}
 	s := newScanner(options)
-	lines, err := readLines(r, s)
-	s.log.Lines = lines
+	reader := &lineReader{sink: s, buffer: make([]byte, bufferSize)}
+	var err error
+	if file, ok := r.(*io.SectionReader); ok {
+		err = reader.readFile(file)
+	} else {
+		err = reader.read(r)
+	}
+	s.log.Lines = reader.lines
 	s.finish()
-	if lines == 0 && err == nil {
+	if reader.lines == 0 && err == nil {
 		s.log.Warnings = append(s.log.Warnings, "the log is empty")
 	}
 	if s.log.Omitted > 0 {

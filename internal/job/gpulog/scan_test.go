@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -89,5 +92,35 @@ func TestALongLogKeepsItsOrder(t *testing.T) {
 	}
 	if len(log.Runtime) != faults || log.Lines != faults*(bufferSize/20+1) {
 		t.Errorf("%d messages in %d lines", len(log.Runtime), log.Lines)
+	}
+}
+
+func TestALargeFileReadsAsAStreamDoes(t *testing.T) {
+	var text strings.Builder
+	for i, s := range samples(t)[:40] {
+		// Each message starts a little before the end of a block, and its further lines lie in the next.
+		end := (text.Len()/bufferSize+1+i%3)*bufferSize - 7*i
+		for text.Len() < end-40 {
+			text.WriteString("step 1 \x1b[32mdone\x1b[0m\n")
+		}
+		text.WriteString(s.text + "\n")
+	}
+	for name, log := range map[string]string{
+		"lines":              text.String(),
+		"no last line end":   text.String() + "step 2",
+		"a byte order mark":  "\uFEFF" + text.String(),
+		"carriage returns":   strings.ReplaceAll(text.String(), "\n", "\r"),
+		"a line of 3 blocks": text.String() + strings.Repeat("x", 3*bufferSize) + faultLineText + text.String(),
+	} {
+		path := filepath.Join(t.TempDir(), "log")
+		if err := os.WriteFile(path, []byte(log), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		info, _ := os.Stat(path)
+		got, err := ScanFile(path)
+		want, streamErr := ScanStream(strings.NewReader(log), info.ModTime())
+		if err != nil || streamErr != nil || want.Empty() || !reflect.DeepEqual(asJSON(t, got), asJSON(t, want)) {
+			t.Errorf("%s: the file gives %q in %d lines (%v), and the stream %q in %d (%v)", name, summaries(got), got.Lines, err, summaries(want), want.Lines, streamErr)
+		}
 	}
 }

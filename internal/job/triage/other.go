@@ -50,7 +50,14 @@ func (r *run) readOther(f *file) *harvest {
 		return &harvest{}
 	}
 	quotesFlight := flight.Quoted(head)
-	log, err := gpulog.ScanStream(buffered, time.Unix(0, f.modified))
+	var text io.Reader = buffered
+	// The file itself can be read on several cores.
+	if !unpack.IsPacked(stored) {
+		if _, err := stored.Seek(0, io.SeekStart); err == nil {
+			text = stored
+		}
+	}
+	log, err := gpulog.ScanStream(text, time.Unix(0, f.modified))
 	switch {
 	case namedLikeDump(f.path) && (err != nil || log.Empty()):
 		return r.refuse(f, f.err)
