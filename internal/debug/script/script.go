@@ -33,7 +33,7 @@ type Host struct {
 }
 
 // IsStarlark reports whether a file is named like a script.
-func IsStarlark(path string) bool { return strings.HasSuffix(path, ".star") }
+func IsStarlark(path string) bool { return strings.HasSuffix(strings.ToLower(path), ".star") }
 
 // Check refuses a path that is no script's, before there is any work to lose.
 func Check(path string) error {

@@ -33,6 +33,10 @@ func TestScriptsAsPeopleSaveThem(t *testing.T) {
 		if out, err := runScript(t, script); out != "one\ntwo\n" || err != nil {
 			t.Errorf("%s: %q, %v", name, out, err)
 		}
+		var out strings.Builder
+		if err := open(shelltest.Shape{Waves: 1}).Run(t.Context(), Flags{Batch: true}, Stdio{strings.NewReader(script), &out, &out}); out.String() != "one\ntwo\n" || err != nil {
+			t.Errorf("%s, piped: %q, %v", name, &out, err)
+		}
 	}
 }
 

@@ -32,15 +32,17 @@ func commandsIn(r io.Reader) iter.Seq2[scriptLine, error] {
 		scanner.Buffer(nil, maxScript)
 		var line scriptLine
 		for scanner.Scan() {
-			line.number++
-			text, goesOn := strings.CutSuffix(scanner.Text(), `\`)
-			if line.text += text; goesOn && len(line.text) < maxScript {
-				continue
+			for text := range strings.SplitSeq(scanner.Text(), "\r") {
+				line.number++
+				text, goesOn := strings.CutSuffix(text, `\`)
+				if line.text += text; goesOn && len(line.text) < maxScript {
+					continue
+				}
+				if line.text = strings.TrimSpace(line.text); line.text != "" && line.text[0] != '#' && !yield(line, nil) {
+					return
+				}
+				line.text = ""
 			}
-			if line.text = strings.TrimSpace(line.text); line.text != "" && line.text[0] != '#' && !yield(line, nil) {
-				return
-			}
-			line.text = ""
 		}
 		switch err := scanner.Err(); {
 		case errors.Is(err, bufio.ErrTooLong):
