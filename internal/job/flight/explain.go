@@ -110,7 +110,7 @@ func (j *job) stragglers() *answer.Answer {
 		}
 	}
 	if missing := j.missing(); len(missing) > 0 {
-		a.Evidence = append(a.Evidence, fmt.Sprintf("There is no file from %s, which may be at fault too.", answer.Ranks(missing)))
+		a.Evidence = append(a.Evidence, fmt.Sprintf("There is no readable file from %s, which may be at fault too.", answer.Ranks(missing)))
 	}
 	a.Summary = strings.Join(claims, "; ")
 	return a

@@ -7,10 +7,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+	"unicode"
 
 	"gpudbg/internal/job/answer"
 	"gpudbg/internal/job/flight"
+	"gpudbg/internal/store/safefile"
+	"gpudbg/internal/store/unpack"
 )
 
 var errRankless = errors.New("a flight recorder's dump, but only its name can give its rank: end that with the number, as in trace_7")
@@ -32,6 +36,42 @@ func (r *run) readFlight(f *file, contents io.Reader) *harvest {
 	}
 	dump.Rank, dump.Path, dump.Host = rank, r.Shard.name(f.path), string(origin.Host)
 	return &harvest{flights: []*flight.Dump{dump}, read: Tally{Flights: 1}}
+}
+
+// series is what is left of a file's name without its numbers.
+func series(f *file) string {
+	return strings.Join(strings.FieldsFunc(filepath.Base(f.path), unicode.IsDigit), "/")
+}
+
+// flightSeries says of each series whether it is one of flight records. That tells an
+// empty record, whose rank lived to write it, from an empty log.
+func flightSeries(files []*file) map[string]func() bool {
+	members, is := map[string][]*file{}, map[string]func() bool{}
+	for _, f := range files {
+		members[series(f)] = append(members[series(f)], f)
+	}
+	for key, files := range members {
+		is[key] = sync.OnceValue(func() bool {
+			for _, f := range files {
+				if head := headOf(f); len(head) > 0 {
+					return flight.Recognise(head)
+				}
+			}
+			return false
+		})
+	}
+	return is
+}
+
+// headOf leaves errors to the reading of the file itself.
+func headOf(f *file) (head []byte) {
+	if stored, _, err := safefile.Open(f.path); err == nil {
+		defer stored.Close()
+		if plain, err := unpack.NewReader(stored); err == nil {
+			head, _ = io.ReadAll(io.LimitReader(plain, 4096))
+		}
+	}
+	return head
 }
 
 // splitFlightName parts a name such as trace_7.json into what all ranks' files share, and the rank or -1.

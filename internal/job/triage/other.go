@@ -36,6 +36,8 @@ func (r *run) readOther(f *file) *harvest {
 	switch {
 	case len(head) == 0 && !errors.Is(err, io.EOF):
 		return r.refuse(f, err)
+	case len(head) == 0 && r.flightSeries()[series(f)]():
+		return r.refuse(f, errors.New("is empty (a full disk?), while files named like it are flight records"))
 	case isStored(head):
 		return &harvest{}
 	case flight.Recognise(head):

@@ -45,6 +45,7 @@ type run struct {
 	flights flight.Reader
 	// programFolders are searched for every dump, after its own.
 	programFolders []string
+	flightSeries   func() map[string]func() bool
 }
 
 // Run triages the files and folders at paths. What cannot be read is listed in the report.
@@ -55,6 +56,7 @@ func Run(paths []string, options Options) *Report {
 	}
 	files, unlisted := walk(paths)
 	r.programFolders = programFolders(files)
+	r.flightSeries = sync.OnceValue(func() map[string]func() bool { return flightSeries(files) })
 	units := r.unitsOf(files)
 	all := &harvest{partial: r.Shard.Count > 1}
 	for _, u := range unlisted {

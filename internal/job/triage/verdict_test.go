@@ -175,9 +175,12 @@ func TestALogShowsTheTimeoutThatCopiedFlightRecordsCannot(t *testing.T) {
 func TestAFlightRecordThatCannotBeReadBlamesNobody(t *testing.T) {
 	f := newFolder(t)
 	f.stalled("", 8, 1)
-	f.write("trace_1", string(testflight.Stalled(1, 8, 1, 5)[:200]))
-	if r := f.triage(); r.CulpritRanks != nil || !strings.Contains(r.Headline, "rank 1, which cannot be read") {
-		t.Errorf("%s", render(t, "text", r))
+	f.write("trace_2.err", "")
+	for _, size := range []int{200, 0} {
+		f.write("trace_1", string(testflight.Stalled(1, 8, 1, 5)[:size]))
+		if r := f.triage(); r.CulpritRanks != nil || !strings.Contains(r.Headline, "rank 1, which cannot be read") || len(r.Unreadable) != 1 {
+			t.Errorf("%s", render(t, "text", r))
+		}
 	}
 }
 
