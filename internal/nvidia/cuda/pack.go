@@ -6,6 +6,7 @@ import (
 	"debug/elf"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -41,6 +42,12 @@ func (d *Dump) Pack(shrunk *elfwriter.Core, keep Selection, blamed *wave.Wave) (
 	if size > maxPacked || size < worthPacking && !orphaned {
 		return shrunk, nil
 	}
+	// These many names end in the section's place in the tree, which the links give too.
+	for i := range shrunk.Sections {
+		if s := &shrunk.Sections[i]; sectionType(s.Type).ofLane() || sectionType(s.Type) == laneTable {
+			s.Name, _, _ = strings.Cut(s.Name, ".dev")
+		}
+	}
 	plain := bytes.NewBuffer(make([]byte, 0, size))
 	if _, err := shrunk.WriteTo(plain); err != nil {
 		return nil, err
@@ -59,7 +66,7 @@ func (d *Dump) Pack(shrunk *elfwriter.Core, keep Selection, blamed *wave.Wave) (
 	keep.shown, keep.Code = cmp.Or(keep.shown, &view{}), func(*wave.CodeObject) bool { return true }
 	keep.Detail = func(block *wave.Workgroup) bool { return detailed[block] }
 	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1)) // the options are valid
-	packed := encoder.EncodeAll(plain.Bytes(), nil)
+	packed := encoder.EncodeAll(fold(bytes.Clone(plain.Bytes())), nil)
 	outer, err := inner.Shrink(keep)
 	if err == nil {
 		outer.Sections = append(outer.Sections, elfwriter.Section{Name: ".gpudbg.packed", Type: elf.SectionType(packedDump), Data: bytes.NewReader(packed)})
@@ -134,6 +141,9 @@ func (f *file) unpack() (*file, error) {
 	data, err := decoder.DecodeAll(packed, nil)
 	if err != nil {
 		return nil, fmt.Errorf("zstd: %w", err)
+	}
+	if data, err = unfold(data); err != nil {
+		return nil, err
 	}
 	return openFile(bytes.NewReader(data), int64(len(data)))
 }

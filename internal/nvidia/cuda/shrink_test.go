@@ -127,11 +127,11 @@ func packed(t *testing.T, d *Dump) []byte {
 	return out.Bytes()
 }
 
-func TestFullGPUFitsInTwoMiB(t *testing.T) {
+func TestFullGPUFitsInHalfAMiB(t *testing.T) {
 	d := open(t, corpusDump(t, "full_grid"))
 	data := packed(t, d)
 	small := open(t, data)
-	if len(data) > 2<<20 || len(small.Snapshot.Waves) != len(d.Snapshot.Waves) {
+	if len(data) > 512<<10 || len(small.Snapshot.Waves) != len(d.Snapshot.Waves) {
 		t.Fatalf("%d bytes hold %d warps", len(data), len(small.Snapshot.Waves))
 	}
 	for i, w := range small.Snapshot.Waves {
