@@ -79,6 +79,10 @@ func (r *run) foldersNear(u unit) (dirs []string) {
 	return append(dirs, r.programFolders...)
 }
 
+func holdsPrograms(dir string) bool {
+	return slices.Contains([]string{"bin", "build", "lib", "lib64"}, filepath.Base(dir))
+}
+
 // programFolders returns the folders that the user named, and those with the usual names for programs.
 // It goes by names alone, so that every shard finds the same.
 func programFolders(files []*file) []string {
@@ -91,7 +95,7 @@ func programFolders(files []*file) []string {
 	}
 	for _, f := range files {
 		switch dir := filepath.Dir(f.path); {
-		case slices.Contains([]string{"bin", "build", "lib", "lib64"}, filepath.Base(dir)):
+		case holdsPrograms(dir):
 			add(&usual, dir)
 		case dir == f.root || f.path == f.root:
 			add(&named, dir)

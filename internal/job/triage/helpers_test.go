@@ -44,7 +44,7 @@ func (f folder) link(source, name string) {
 	if _, err := os.Stat(plain); err != nil {
 		must(f, testenv.UnpackTo(testenv.Corpus(f, source), plain))
 	}
-	must(f, os.Symlink(plain, f.path(name)))
+	must(f, os.Link(plain, f.path(name)))
 }
 
 // dump adds both halves of one of the corpus's AMD cases.

@@ -184,6 +184,15 @@ func TestAFlightRecordThatCannotBeReadBlamesNobody(t *testing.T) {
 	}
 }
 
+func TestALinkToALogCountsOnce(t *testing.T) {
+	f := newFolder(t)
+	f.write("slurm-42.out", "Memory access fault by GPU node-3 (Agent handle: 0x501def90) on address 0x7f5e50c00000. Reason: Unknown.\n")
+	must(t, os.Symlink("slurm-42.out", f.path("latest.out")))
+	if r := f.triage(); len(r.Failures) != 1 || !strings.HasSuffix(r.Failures[0].Inputs[0], "slurm-42.out") {
+		t.Errorf("%s", render(t, "text", r))
+	}
+}
+
 func TestOneEventInSeveralLogs(t *testing.T) {
 	waits := watchdog(0, "ALLREDUCE", 8, 64) + watchdog(1, "ALLREDUCE", 8, 1) + watchdog(2, "ALLREDUCE", 8, 64)
 	r := triageLogs(t, files{"job.out": waits, "tee.log": waits, "rerun.out": strings.ReplaceAll(watchdog(0, "BROADCAST", 9, 1), "03:04", "03:05"),

@@ -30,11 +30,11 @@ func (f *file) inner() string {
 	return strings.TrimPrefix(f.path, filepath.Dir(f.root)+string(filepath.Separator))
 }
 
-// walker lists files. It reads each folder once, however many links lead to it.
+// walker lists files. It reads each once, however many links lead to it.
 type walker struct {
 	files      []*file
 	unreadable []Unreadable
-	// seen holds real paths: of folders, and of files as their folder names them.
+	// seen holds real paths.
 	seen  map[string]bool
 	links []file
 }
@@ -53,12 +53,18 @@ func walk(paths []string) ([]*file, []Unreadable) {
 		} else if info.IsDir() {
 			w.folder(root, realPath(root), root)
 		} else {
-			w.add(root, filepath.Join(realPath(filepath.Dir(root)), filepath.Base(root)), root)
+			w.add(root, realPath(root), root)
 		}
 	}
-	// Links come last, so that a folder goes by its own name where it has one here.
+	// Links come last, so that a file or folder goes by its own name where it has one here.
 	for ; len(w.links) > 0; w.links = w.links[1:] {
-		w.folder(w.links[0].path, realPath(w.links[0].path), w.links[0].root)
+		if link := w.links[0]; safefile.IsFolder(link.path) {
+			w.folder(link.path, realPath(link.path), link.root)
+		} else if holdsPrograms(filepath.Dir(link.path)) {
+			w.add(link.path, link.path, link.root) // It may be all that makes its folder known.
+		} else {
+			w.add(link.path, realPath(link.path), link.root)
+		}
 	}
 	slices.SortFunc(w.files, func(a, b *file) int { return cmp.Compare(a.path, b.path) })
 	return w.files, w.unreadable
@@ -89,7 +95,7 @@ func (w *walker) folder(path, resolved, root string) {
 		case entry.Name() == ".git":
 		case entry.IsDir():
 			w.folder(child, resolvedChild, root)
-		case (entry.Type()&fs.ModeSymlink != 0 || safefile.Actual(child) != child) && safefile.IsFolder(child):
+		case entry.Type()&fs.ModeSymlink != 0 || safefile.Actual(child) != child:
 			w.links = append(w.links, file{path: child, root: root})
 		default:
 			w.add(child, resolvedChild, root)
