@@ -32,8 +32,12 @@ func (s *server) scopes(frame int) (any, error) {
 	scope := func(name, hint string, expensive bool, n *node) dap.Scope {
 		return dap.Scope{Name: name, PresentationHint: hint, Expensive: expensive, VariablesReference: s.stop.nodes.add(n), IndexedVariables: n.rowCount}
 	}
+	locals := fmt.Sprintf("Locals (lane %d)", v.Lane)
+	if v.Earlier != 0 && v.Blame() != nil {
+		locals += ", as at the later stop"
+	}
 	scopes := []dap.Scope{
-		scope(fmt.Sprintf("Locals (lane %d)", v.Lane), "locals", false, &node{children: func() []*node { return s.locals(s.Renew(v)) }}),
+		scope(locals, "locals", false, &node{children: func() []*node { return s.locals(s.Renew(v)) }}),
 		scope("Position", "", false, &node{children: func() []*node {
 			return []*node{s.expression(v, "threadIdx"), s.expression(v, "blockIdx"), s.expression(v, "blockDim"), s.expression(v, "gridDim")}
 		}}),
