@@ -63,7 +63,8 @@ func testSamples(t *testing.T, arch wave.Arch) {
 	const right, pageFault = "results are right", `Memory access fault by GPU node-1 .* Reason: Page not present`
 	ends := map[string]struct{ output, trace string }{
 		"saxpy": {output: right}, "reduce": {output: right}, "digits": {output: right}, "long": {output: right}, "debugtrap": {output: right},
-		"oob-store":      {pageFault, place(arch, 71, 72, 105) + ` address=0x\w+1141c access=write`},
+		// With 32 lanes the bad ones are in two waves, and the first to fault may end the program.
+		"oob-store":      {pageFault, place(arch, 71, 72, 105) + ` address=0x\w+1141c access=write|` + place(arch, 105) + ` address=0x\w+11424 access=write`},
 		"use-after-free": {pageFault, fmt.Sprintf(`lanes=%v .* access=read`, wave.FirstLanes(testenv.Lanes(arch)))},
 		"null-read":      {`on address \(nil\)`, place(arch, 83) + ` address=0x8 `},
 		"wild-pointer":   {"MEMORY_APERTURE_VIOLATION", `lanes=0x80000 address=0x3ff0000000000048 `},
