@@ -55,7 +55,7 @@ parts into the same report that one run would give.`,
 	flags.BoolVar(&f.markdown, "markdown", false, "print Markdown for a bug report")
 	flags.BoolVar(&f.html, "html", false, "print one self-contained web page")
 	flags.StringVar(&f.baseline, "baseline", "", "mark the buckets that `OLD.json` lacks")
-	flags.BoolVar(&f.failOnNew, "fail-on-new", false, "exit with 1 if there is such a bucket")
+	flags.BoolVar(&f.failOnNew, "fail-on-new", false, "exit with 1 if there is a bucket that --baseline lacks")
 	flags.StringArrayVar(&f.commands, "ex", nil, "run the inspector's `CMD` on every dump (repeatable)")
 	flags.Func("script", "run the Starlark script `FILE.star` on every dump (repeatable)", func(path string) error {
 		f.commands = append(f.commands, "source "+path)

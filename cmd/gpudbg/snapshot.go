@@ -36,7 +36,7 @@ without a GPU, and prints what gpucore triage says of that folder.
 
 NVIDIA's driver shows warps only by ending the GPU work of the process. That needs
 --end-job, and a job started under gpudbg watch or with the driver's variables.`,
-		Example: "  gpudbg snapshot -o hang.core 4711 && gpucore explain hang.core\n  gpudbg snapshot --job -o dumps $(pgrep -f torchrun)",
+		Example: "  gpudbg snapshot -o hang.core 4711 && gpucore explain hang.core\n  gpudbg snapshot --job -o dumps $(pgrep -of bin/torchrun)",
 		Args:    onePID(&pid),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options, err := dumps.options()
