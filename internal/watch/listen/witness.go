@@ -53,7 +53,7 @@ func (w *witness) start(jobGot func(unix.Signal)) (stop func()) {
 
 // settle waits until it has told of the signals that it has got so far.
 func (w *witness) settle() {
-	for status, _ := w.pid.Status(); status.State == 'R' || status.State == 't'; status, _ = w.pid.Status() {
+	for status, _ := w.pid.Status(); status.Parent == procfs.Self() && (status.State == 'R' || status.State == 't'); status, _ = w.pid.Status() {
 		time.Sleep(time.Millisecond)
 	}
 }
