@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,12 +26,8 @@ func (q *inquiry) mapBuffers() {
 				v.UnlistedDispatches++
 				continue
 			}
-			l := q.launchOf(d)
-			entry := DispatchBuffers{GPU: queue.Agent.ID, Queue: queue.ID, Packet: d.ID, State: d.State, Buffers: []Buffer{}}
-			if l.kernel != nil {
-				entry.Kernel = Text(l.kernel.Name)
-			}
-			for _, p := range l.pointers {
+			entry := DispatchBuffers{GPU: queue.Agent.ID, Queue: queue.ID, Packet: d.ID, State: d.State, Kernel: Text(q.table.KernelName(d)), Buffers: []Buffer{}}
+			for _, p := range q.launchOf(d).pointers {
 				entry.Buffers = append(entry.Buffers, Buffer{p.name, p.value, atlas.region(p.value), p.guessed})
 				if p.value >= nullLimit {
 					users[p.value] = append(users[p.value], BufferUser{queue.ID, d.ID, entry.Kernel, p.name})
@@ -86,10 +83,7 @@ func (q *inquiry) releaser(signal wave.Address) string {
 	for _, queue := range q.snapshot.Queues {
 		for _, d := range queue.Dispatches {
 			if d.State != wave.Finished && d.CompletionSignal == signal {
-				name := "a kernel"
-				if kernel := q.table.KernelOf(d); kernel != nil {
-					name = shortName(Text(kernel.Name))
-				}
+				name := cmp.Or(shortName(Text(q.table.KernelName(d))), "a kernel")
 				return fmt.Sprintf("which %s on queue %d sets when it ends", name, queue.ID)
 			}
 		}

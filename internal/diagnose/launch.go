@@ -148,7 +148,7 @@ func (q *inquiry) launchPhrase() string {
 		if len(v.Pending.Calls) > 1 {
 			which = ", from " + first.Subject() + at(" at ", first.Stack) + " to " + last.Subject() + at(" at ", last.Stack)
 		}
-		return fmt.Sprintf(" The host has not waited for %s%s.", launchCount(v.Pending.Count), which)
+		return fmt.Sprintf(" The host has not waited for %s%s.", terminal.Count(v.Pending.Count, "launch"), which)
 	}
 	l := v.Launch
 	if l == nil || l.Stack.Where() == "" {
@@ -173,8 +173,6 @@ func (q *inquiry) launchPhrase() string {
 		return fmt.Sprintf(" %s by %s.", verb, where)
 	}
 }
-
-func launchCount(n int) string { return terminal.Number(n) + agreeing(n, " launch", " launches") }
 
 // Subject names what a call launched.
 func (c LaunchCall) Subject() string {

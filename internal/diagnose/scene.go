@@ -112,13 +112,9 @@ func (s scene) Returns(w *wave.Wave) []wave.Address {
 }
 
 func (s scene) UserFrame(w *wave.Wave, lane int) symbols.Place {
-	return userPlace(framesOf(unwind.Stack(s.table, w, lane))).inSource()
+	return userPlace(framesOf(unwind.Stack(s.table, w, lane))).InSource()
 }
 
-func (s scene) LineAt(pc wave.Address) symbols.Place { return s.placeAt(pc).inSource() }
+func (s scene) LineAt(pc wave.Address) symbols.Place { return s.placeAt(pc).InSource() }
 
 func (s scene) Position(pc wave.Address) string { return s.position(s.placeAt(pc), pc) }
-
-func (p Place) inSource() symbols.Place {
-	return symbols.Place{Function: string(p.Function), File: string(p.File), Line: int(p.Line)}
-}

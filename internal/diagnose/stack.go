@@ -53,16 +53,7 @@ func returnsIn(trace unwind.Trace) []wave.Address {
 
 // inlineChain returns the frames of one real call. pc is where it goes on, and source is in the instruction that it is at.
 func (q *inquiry) inlineChain(pc, source wave.Address, method machine.Method) []unwind.Frame {
-	places := q.table.Places(source)
-	if len(places) == 0 {
-		places = []symbols.Place{{}}
-	}
-	frames := make([]unwind.Frame, len(places))
-	for i, place := range places {
-		frames[i] = unwind.Frame{Place: place, PC: pc, SourcePC: source, Code: q.table.FunctionAt(source), Level: i, Method: method}
-		method = machine.Inlined
-	}
-	return frames
+	return unwind.Levels(q.table, unwind.Frame{PC: pc, SourcePC: source, Code: q.table.FunctionAt(source), Method: method})
 }
 
 func framesOf(trace unwind.Trace) []Frame {

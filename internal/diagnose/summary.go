@@ -89,12 +89,7 @@ func (q *inquiry) forcedSummary(trap string) string {
 	return fmt.Sprintf("%s forced this dump while %s %s: %s.", trap, kernelPhrase(hang.Kernel), state, hang.Summary)
 }
 
-func kernelPhrase(name Text) string {
-	if name == "" {
-		return "an unknown kernel"
-	}
-	return shortName(name)
-}
+func kernelPhrase(name Text) string { return cmp.Or(shortName(name), "an unknown kernel") }
 
 func (q *inquiry) summaryWithoutWave() string {
 	switch v := q.verdict; {

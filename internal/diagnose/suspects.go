@@ -101,10 +101,7 @@ func (q *inquiry) findSuspects(r wave.Report, crowds []*crowd) {
 			if q.onlyWaits(d, crowds) {
 				continue
 			}
-			s := ranked{Suspect{GPU: queue.Agent.ID, Queue: queue.ID, Packet: d.ID, State: d.State}, math.MaxUint64}
-			if kernel := q.table.KernelOf(d); kernel != nil {
-				s.Kernel = Text(kernel.Name)
-			}
+			s := ranked{Suspect{GPU: queue.Agent.ID, Queue: queue.ID, Packet: d.ID, State: d.State, Kernel: Text(q.table.KernelName(d))}, math.MaxUint64}
 			if addr, known := v.FaultAddress.Get(); known {
 				if p, gap, found := q.nearestArgument(d, addr); found {
 					s.gap, s.Origin = gap, &Origin{Argument: p.name, Offset: int64(addr - p.value), Description: q.atlasFor(queue.Agent).placeAgainst(p, addr)}

@@ -37,10 +37,13 @@ func (l Line) MarshalJSON() ([]byte, error) {
 	return strconv.AppendInt(nil, int64(l), 10), nil
 }
 
-// Position returns "file:line" with the file's base name, or "" if there is no line.
-func (p Place) Position() string {
-	return symbols.Place{File: string(p.File), Line: int(p.Line)}.Position()
+// InSource is the inverse of [PlaceOf].
+func (p Place) InSource() symbols.Place {
+	return symbols.Place{Function: string(p.Function), File: string(p.File), Line: int(p.Line)}
 }
+
+// Position returns "file:line" with the file's base name, or "" if there is no line.
+func (p Place) Position() string { return p.InSource().Position() }
 
 // Literal is a value as JSON text, so that a 64-bit number keeps all its
 // digits: a number, a boolean, or a string for a pointer. Empty is unknown.

@@ -16,7 +16,7 @@ func (s *stack) callBefore(address wave.Address) *isa.Instruction {
 	if err != nil || address%4 != 0 {
 		return nil
 	}
-	return once(&symbols.Attached[analyses](s.table).callSites, routineKey{address, target}, func() *isa.Instruction {
+	return symbols.Attached[analyses](s.table).callSites.Get(routineKey{address, target}, func() *isa.Instruction {
 		if s.table.ObjectAt(address-callSize) == nil {
 			return nil
 		}

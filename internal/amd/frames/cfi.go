@@ -18,11 +18,7 @@ func (a *activation) rules() *cfi.Rules {
 	if a.function == nil {
 		return nil
 	}
-	object := a.function.Object
-	table := once(&symbols.Attached[analyses](a.table).frameTables, object, func() *cfi.Table {
-		return cfi.Read(object.CallFrameInfo())
-	})
-	if rules := table.RulesAt(uint64(a.at - object.LoadAddress)); rules != nil && rules.Registers[rules.ReturnRegister].Kind != cfi.Undefined {
+	if rules := cfi.At(a.table, a.function.Object, a.at); rules != nil && rules.Registers[rules.ReturnRegister].Kind != cfi.Undefined {
 		return rules
 	}
 	return nil

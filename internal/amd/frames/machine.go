@@ -54,23 +54,21 @@ func (Machine) Disassemble(ctx context.Context, table *symbols.Table, c machine.
 	if len(code) == 0 {
 		return nil, cut
 	}
-	target, err := isa.Lookup(c.Arch, c.Lanes)
+	target, unknown := isa.Lookup(c.Arch, c.Lanes)
 	switch {
 	case c.External:
 		list, err = llvm.Disassemble(ctx, c, code)
-	case err != nil:
-		return nil, fmt.Errorf(`%w; LLVM may know it: try "set disassembler external"`, err)
+	case unknown != nil:
+		return nil, fmt.Errorf(`%w; LLVM may know it: try "set disassembler external"`, unknown)
 	default:
 		if list, err = decode(ctx, target, c.Range, code); errors.Is(err, isa.ErrTruncated) {
 			err = cmp.Or(cut, err)
 		}
 		return list, err
 	}
-	if target, unknown := isa.Lookup(c.Arch, c.Lanes); unknown == nil {
-		for i := range list {
-			if in, err := target.Decode(list[i].Bytes); err == nil {
-				list[i].Target.Value, list[i].Target.Known = in.BranchTarget(list[i].Address)
-			}
+	for i := range list {
+		if in, err := target.Decode(list[i].Bytes); err == nil && unknown == nil {
+			list[i].Target.Value, list[i].Target.Known = in.BranchTarget(list[i].Address)
 		}
 	}
 	return list, err

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 
 	"gpudbg/internal/amd/isa"
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
@@ -43,7 +43,7 @@ type flow struct {
 	scaledStack bool
 	err         error
 
-	states sync.Map // from an offset to its *snapshot
+	states lazy.Map[int32, *snapshot]
 }
 
 // snapshot is a state that no longer changes, with its places in the order in which to trust them.
@@ -54,28 +54,21 @@ type snapshot struct {
 
 // analyses is what has been worked out about one table's code.
 type analyses struct {
-	routines, unnamed, callSites, frameTables sync.Map
+	routines  lazy.Map[routineKey, *routine]
+	unnamed   lazy.Map[routineKey, []*routine]
+	callSites lazy.Map[routineKey, *isa.Instruction]
 }
 
 // flows are those of one code object, by their offsets in it.
-type flows struct{ sync.Map }
+type flows = lazy.Map[routineKey, *flow]
 
 type routineKey struct {
 	start  wave.Address
 	target isa.Target
 }
 
-// once returns the value for a key, which only the first caller computes.
-func once[K comparable, V any](m *sync.Map, key K, compute func() V) V {
-	get, ok := m.Load(key)
-	if !ok {
-		get, _ = m.LoadOrStore(key, sync.OnceValue(compute))
-	}
-	return get.(func() V)()
-}
-
 func routineOf(table *symbols.Table, code wave.Range, target isa.Target) *routine {
-	return once(&symbols.Attached[analyses](table).routines, routineKey{code.Start, target}, func() *routine {
+	return symbols.Attached[analyses](table).routines.Get(routineKey{code.Start, target}, func() *routine {
 		bytes, err := table.Code(wave.RangeOf(code.Start, min(code.Size(), maxRoutineSize)))
 		analyse := func() *flow {
 			r := &routine{code.Start, &flow{code: bytes, target: target, scaledStack: !target.HasArchitectedScratch(), err: err}}
@@ -87,7 +80,7 @@ func routineOf(table *symbols.Table, code wave.Range, target isa.Target) *routin
 		// The dumps of a job have the same code, unless it has been written over.
 		if object := table.ObjectAt(code.Start); object != nil && err == nil {
 			key := routineKey{code.Start - object.LoadAddress, target}
-			if known := once(&symbols.Shared[flows](table, code.Start).Map, key, analyse); slices.Equal(known.code, bytes) {
+			if known := symbols.Shared[flows](table, code.Start).Get(key, analyse); slices.Equal(known.code, bytes) {
 				return &routine{code.Start, known}
 			}
 		}
@@ -97,7 +90,7 @@ func routineOf(table *symbols.Table, code wave.Range, target isa.Target) *routin
 
 // unnamedRoutine finds the function that holds pc where no symbol does, among those that the kernel is seen to call.
 func unnamedRoutine(table *symbols.Table, kernel *symbols.Function, pc wave.Address, target isa.Target) *routine {
-	all := once(&symbols.Attached[analyses](table).unnamed, routineKey{kernel.Start, target}, func() []*routine {
+	all := symbols.Attached[analyses](table).unnamed.Get(routineKey{kernel.Start, target}, func() []*routine {
 		found := []*routine{routineOf(table, kernel.Range, target)}
 		for i := 0; i < len(found); i++ {
 			for _, offset := range found[i].callees {
@@ -226,7 +219,7 @@ func (r *routine) stateAt(pc wave.Address) *snapshot {
 	if pc-r.start >= maxRoutineSize || !r.inside(offset) || r.blocks == nil {
 		return nil
 	}
-	return once(&r.states, offset, func() *snapshot {
+	return r.states.Get(offset, func() *snapshot {
 		at, _ := r.blockBefore(offset)
 		s := r.blocks[at].clone()
 		for at < offset {

@@ -1,4 +1,4 @@
-// Package lazy compiles patterns on first use, so that they cost other commands no start-up time.
+// Package lazy compiles patterns and computes values on first use, so that they cost other commands no start-up time.
 package lazy
 
 import (

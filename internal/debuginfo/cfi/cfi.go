@@ -7,17 +7,19 @@ import (
 	"maps"
 	"slices"
 	"sort"
-	"sync"
 
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/debuginfo/cursor"
 	"gpudbg/internal/debuginfo/location"
+	"gpudbg/internal/debuginfo/symbols"
+	"gpudbg/wave"
 )
 
 // Table is an object's .debug_frame.
 type Table struct {
 	// entries are sorted.
 	entries []frameEntry
-	rules   sync.Map // from an address to its *Rules
+	rules   lazy.Map[uint64, *Rules]
 }
 
 // commonEntry is a CIE.
@@ -63,6 +65,17 @@ type Rules struct {
 	Registers      map[location.Register]Rule
 }
 
+// tables has the Table of each of a snapshot's objects.
+type tables struct {
+	lazy.Map[*symbols.Object, *Table]
+}
+
+// At returns the rules of an object's code at pc, or nil.
+func At(table *symbols.Table, object *symbols.Object, pc wave.Address) *Rules {
+	t := symbols.Attached[tables](table).Get(object, func() *Table { return Read(object.CallFrameInfo()) })
+	return t.RulesAt(uint64(pc - object.LoadAddress))
+}
+
 // Read indexes a section.
 func Read(section []byte) *Table {
 	t, common := &Table{}, map[uint64]*commonEntry{}
@@ -97,7 +110,7 @@ func (t *Table) RulesAt(addr uint64) *Rules {
 	if i < 0 || addr-t.entries[i].start >= t.entries[i].size {
 		return nil
 	}
-	get, _ := t.rules.LoadOrStore(addr, sync.OnceValue(func() *Rules {
+	return t.rules.Get(addr, func() *Rules {
 		f := t.entries[i]
 		p := frameProgram{commonEntry: f.commonEntry, address: f.start, goal: addr}
 		p.Rules = Rules{ReturnRegister: f.returnAddress, Registers: map[location.Register]Rule{}}
@@ -107,8 +120,7 @@ func (t *Table) RulesAt(addr uint64) *Rules {
 			return nil
 		}
 		return &p.Rules
-	}))
-	return get.(func() *Rules)()
+	})
 }
 
 // The call frame instructions. The first three carry an operand in their low six bits.

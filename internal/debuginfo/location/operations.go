@@ -71,14 +71,13 @@ func (m *machine) step(op opcode) {
 		m.extension(c.ULEB())
 	case olderEncodings[op] != 0:
 		m.extension(olderEncodings[op])
-	case m.stackOperation(op), m.valueOperation(op), m.locationOperation(op), m.arithmetic(op):
 	default:
-		m.fail(fmt.Errorf("DWARF operation %#x is unknown", uint16(op)))
+		m.operation(op)
 	}
 }
 
-func (m *machine) stackOperation(op opcode) bool {
-	switch op {
+func (m *machine) operation(op opcode) {
+	switch c := m.code; op {
 	case opNop:
 	case opDup:
 		m.push(m.peek(0))
@@ -100,14 +99,6 @@ func (m *machine) stackOperation(op opcode) bool {
 		if distance := m.code.Int(2); m.popNumber() != 0 {
 			m.jump(distance)
 		}
-	default:
-		return false
-	}
-	return true
-}
-
-func (m *machine) valueOperation(op opcode) bool {
-	switch c := m.code; op {
 	case opConstu:
 		m.pushNumber(c.ULEB())
 	case opConsts:
@@ -150,36 +141,6 @@ func (m *machine) valueOperation(op opcode) bool {
 		m.pushTyped(from.number, to)
 	case opEntryValue, opGNUEntryValue, opImplicitPointer:
 		m.fail(ErrOptimisedOut)
-	default:
-		return false
-	}
-	return true
-}
-
-var errFloat = errors.New("its DWARF expression computes with floating point")
-
-// pushAddress refuses 0, which is what the linker leaves for a variable that it has dropped.
-func (m *machine) pushAddress(fileAddress uint64) {
-	if fileAddress == 0 {
-		m.fail(errNoAddress)
-	}
-	m.usedSymbol = true
-	m.pushNumber(fileAddress + uint64(m.expression.LoadAddress))
-}
-
-func (m *machine) popSpaceAndAddress() Location {
-	// An address from the frame base is private, however a version of LLVM numbers that space.
-	if top := m.peek(0); top.isLocation && top.Kind == Memory && top.Space != wave.Global {
-		m.pop()
-		m.pop()
-		return top.Location
-	}
-	addr := m.popNumber()
-	return m.inSpace(m.popNumber(), addr)
-}
-
-func (m *machine) locationOperation(op opcode) bool {
-	switch c := m.code; op {
 	case opRegx:
 		m.pushLocation(m.register(c.ULEB()))
 	case opFbreg:
@@ -202,9 +163,30 @@ func (m *machine) locationOperation(op opcode) bool {
 			m.pushTyped(top.number+n, top.base)
 		}
 	default:
-		return false
+		m.arithmetic(op)
 	}
-	return true
+}
+
+var errFloat = errors.New("its DWARF expression computes with floating point")
+
+// pushAddress refuses 0, which is what the linker leaves for a variable that it has dropped.
+func (m *machine) pushAddress(fileAddress uint64) {
+	if fileAddress == 0 {
+		m.fail(errNoAddress)
+	}
+	m.usedSymbol = true
+	m.pushNumber(fileAddress + uint64(m.expression.LoadAddress))
+}
+
+func (m *machine) popSpaceAndAddress() Location {
+	// An address from the frame base is private, however a version of LLVM numbers that space.
+	if top := m.peek(0); top.isLocation && top.Kind == Memory && top.Space != wave.Global {
+		m.pop()
+		m.pop()
+		return top.Location
+	}
+	addr := m.popNumber()
+	return m.inSpace(m.popNumber(), addr)
 }
 
 func (m *machine) extension(number uint64) {
@@ -250,9 +232,10 @@ func (m *machine) extension(number uint64) {
 	}
 }
 
-func (m *machine) arithmetic(op opcode) bool {
+func (m *machine) arithmetic(op opcode) {
 	if op < opAbs || op > opNe {
-		return false
+		m.fail(fmt.Errorf("DWARF operation %#x is unknown", uint16(op)))
+		return
 	}
 	right := m.popValue()
 	left := right
@@ -268,46 +251,25 @@ func (m *machine) arithmetic(op opcode) bool {
 	}
 	if b == 0 && (op == opDiv || op == opMod) {
 		m.fail(errMalformed)
-		return true
+		return
 	}
 	m.pushTyped(compute(op, a, b), left.base)
-	return true
 }
 
 func compute(op opcode, a, b uint64) uint64 {
 	x, y := int64(a), int64(b)
-	switch op {
-	case opAbs:
-		return uint64(max(x, -x))
-	case opNeg:
-		return -a
-	case opNot:
-		return ^a
-	case opAnd:
-		return a & b
-	case opOr:
-		return a | b
-	case opXor:
-		return a ^ b
-	case opPlus:
-		return a + b
-	case opMinus:
-		return a - b
-	case opMul:
-		return a * b
-	case opDiv:
+	switch {
+	case op == opDiv:
 		return uint64(x / y)
-	case opMod:
+	case op == opMod:
 		return a % b
-	case opShl:
-		return a << b
-	case opShr:
-		return a >> b
-	case opShra:
-		return uint64(x >> b)
-	}
-	if op == opEq && x == y || op == opNe && x != y || op == opGe && x >= y || op == opGt && x > y || op == opLe && x <= y || op == opLt && x < y {
+	case map[opcode]bool{opEq: x == y, opNe: x != y, opGe: x >= y, opGt: x > y, opLe: x <= y, opLt: x < y}[op]:
 		return 1
 	}
-	return 0
+	return map[opcode]uint64{
+		opAbs: uint64(max(x, -x)), opNeg: -a, opNot: ^a,
+		opAnd: a & b, opOr: a | b, opXor: a ^ b,
+		opPlus: a + b, opMinus: a - b, opMul: a * b,
+		opShl: a << b, opShr: a >> b, opShra: uint64(x >> b),
+	}[op]
 }

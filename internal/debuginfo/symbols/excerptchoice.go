@@ -2,7 +2,6 @@ package symbols
 
 import (
 	"debug/dwarf"
-	"maps"
 	"slices"
 )
 
@@ -58,8 +57,4 @@ func (c *choice) take(e *dwarf.Entry, depth int) bool {
 		}
 	}
 	return true
-}
-
-func (c *choice) sortedUnits() []*unit {
-	return slices.SortedFunc(maps.Keys(c.units), func(a, b *unit) int { return int(a.start) - int(b.start) })
 }

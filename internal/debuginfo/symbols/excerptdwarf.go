@@ -29,8 +29,10 @@ func (d *debugInfo) excerpt(functions []*symbol) map[string][]byte {
 		choice: d.choose(functions), functions: functions,
 		shapes: map[string]int{}, texts: map[string]int{}, moved: map[dwarf.Offset]int{}, links: map[int]dwarf.Offset{},
 	}
-	for _, u := range x.sortedUnits() {
-		x.writeUnit(u)
+	for _, u := range d.units {
+		if x.units[u] {
+			x.writeUnit(u)
+		}
 	}
 	for at, target := range x.links {
 		le.PutUint32(x.info[at:], uint32(x.moved[target]))

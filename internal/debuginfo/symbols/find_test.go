@@ -197,7 +197,6 @@ func FuzzObject(f *testing.F) {
 				pc := function.Start + wave.Address(function.Size()/2)
 				function.Kernel()
 				table.Places(pc)
-				table.LineRange(pc)
 				table.Variables(pc, 0, pc)
 				symbols.Shorten(function.Name, 10)
 			}

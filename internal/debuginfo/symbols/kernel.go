@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"gpudbg/internal/debuginfo/cursor"
 	"gpudbg/wave"
 )
 
@@ -17,7 +18,6 @@ type Kernel struct {
 	Args, Hidden                                      []Arg
 	KernargSize, GroupSegmentSize, PrivateSegmentSize uint32
 	WavefrontSize, MaxWorkgroupSize                   int
-	DynamicStack                                      bool
 }
 
 // Arg is a kernel argument, or a member of one.
@@ -36,10 +36,7 @@ type Arg struct {
 
 // Bytes returns the argument's part of the bytes of all arguments, or nil if it is not all there.
 func (a Arg) Bytes(kernargs []byte) []byte {
-	if end := uint64(a.Offset) + uint64(a.Size); end <= uint64(len(kernargs)) {
-		return kernargs[a.Offset:end]
-	}
-	return nil
+	return cursor.At(kernargs, uint64(a.Offset)).Bytes(uint64(a.Size))
 }
 
 // Value reads the argument from the bytes of all arguments. It fails for a struct or an unknown type.
@@ -75,6 +72,14 @@ func (t *Table) KernelOf(d *wave.Dispatch) *Kernel {
 		}
 	}
 	return nil
+}
+
+// KernelName returns the name of a dispatch's kernel, or "".
+func (t *Table) KernelName(d *wave.Dispatch) string {
+	if k := t.KernelOf(d); k != nil {
+		return k.Name
+	}
+	return ""
 }
 
 // Kernel returns f as a kernel, or nil if it is none. f may be nil.

@@ -72,31 +72,3 @@ func (u *unit) callSite(inlined *dwarf.Entry) (place Place) {
 	place.Line, place.Column = int(uint32(line)), int(uint16(column))
 	return place
 }
-
-// LineRange returns the run of code around pc that has pc's line, for stepping.
-func (t *Table) LineRange(pc wave.Address) (wave.Range, bool) {
-	o := t.ObjectAt(pc)
-	if o == nil || o.debug() == nil {
-		return wave.Range{}, false
-	}
-	_, seq, i := o.debug().rowAt(o.fileAddress(pc))
-	if seq == nil {
-		return wave.Range{}, false
-	}
-	sameLine := func(j int) bool { return seq.rows[j].line == seq.rows[i].line && seq.rows[j].file == seq.rows[i].file }
-	first, next := i, i+1
-	for first > 0 && sameLine(first-1) {
-		first--
-	}
-	for next < len(seq.rows) && sameLine(next) {
-		next++
-	}
-	r := wave.Range{Start: o.address(seq.rows[first].addr), End: o.address(seq.end)}
-	if next < len(seq.rows) {
-		r.End = o.address(seq.rows[next].addr)
-	}
-	if f := o.functionAt(pc); f != nil {
-		r = r.Intersect(f.Range)
-	}
-	return r, true
-}

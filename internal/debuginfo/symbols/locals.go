@@ -19,11 +19,7 @@ func (t *Table) LocalVariableAt(k *Kernel, pc wave.Address, offset wave.Address,
 	if k == nil {
 		return ""
 	}
-	f := t.FunctionAt(k.Start)
-	if f == nil {
-		return ""
-	}
-	name, kind, within := f.contents.dialect.localVariable(f, k, t.staticsAt(k.Start, pc), uint64(offset))
+	name, kind, within := k.contents.dialect.localVariable(k, t.staticsAt(k.Start, pc), uint64(offset))
 	if kind == nil {
 		return t.namedInPTX(pc)
 	}
@@ -53,8 +49,7 @@ func (t *Table) staticsAt(pcs ...wave.Address) (statics []Variable) {
 		}
 		for _, s := range path {
 			declared := u.declaredIn(s)
-			// Clang lists static variables before the parameters, and the others after.
-			entries = append(entries, declared[:max(slices.IndexFunc(declared, func(e *dwarf.Entry) bool { return e.Tag == dwarf.TagFormalParameter }), 0)]...)
+			entries = append(entries, declared[:staticCount(declared)]...)
 			entries = append(entries, slices.DeleteFunc(slices.Clone(declared), func(e *dwarf.Entry) bool { return e.Val(dwarf.AttrAddrClass) != int64(cubinShared) })...)
 		}
 		for _, e := range entries {
@@ -68,7 +63,7 @@ func (t *Table) staticsAt(pcs ...wave.Address) (statics []Variable) {
 
 // localVariable works out where LLVM put each variable, since its debug info does not say. Those that a
 // kernel does not use are left out, so every choice of them that gives the kernel's size must agree.
-func (amdgpu) localVariable(_ *Function, k *Kernel, statics []Variable, offset uint64) (name string, kind *Type, within uint64) {
+func (amdgpu) localVariable(k *Kernel, statics []Variable, offset uint64) (name string, kind *Type, within uint64) {
 	const most = 10
 	// One with an address is in global memory.
 	const opAddress, opIndexedAddress = 0x03, 0xa1
@@ -133,9 +128,9 @@ func packLocals(variables []Variable, offset uint64) (holder Variable, within, e
 const cubinShared = 8
 
 // localVariable goes by the debug info of -G.
-func (cubin) localVariable(f *Function, _ *Kernel, statics []Variable, offset uint64) (string, *Type, uint64) {
+func (cubin) localVariable(k *Kernel, statics []Variable, offset uint64) (string, *Type, uint64) {
 	for _, v := range statics {
-		if home, ok := f.CubinHome(v, f.Start); ok && home.Space == wave.Local && offset-uint64(home.Address) < v.Type.Size {
+		if home, ok := k.CubinHome(v, k.Start); ok && home.Space == wave.Local && offset-uint64(home.Address) < v.Type.Size {
 			return v.Name, v.Type, offset - uint64(home.Address)
 		}
 	}

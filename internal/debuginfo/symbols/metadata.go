@@ -76,8 +76,6 @@ func (m metadata) kernel(descriptor string) (k Kernel) {
 			k.WavefrontSize = int(d.number())
 		case ".max_flat_workgroup_size":
 			k.MaxWorkgroupSize = int(d.number())
-		case ".uses_dynamic_stack":
-			k.DynamicStack, d.err = d.DecodeBool()
 		case ".args":
 			d.eachItem(func() { k.add(d.arg()) })
 		}

@@ -203,27 +203,14 @@ func FileName(file string) string {
 }
 
 func isToolchain(function, file string) bool {
-	for _, prefix := range toolchainFunctions {
-		if strings.HasPrefix(function, prefix) {
-			return true
-		}
-	}
 	// With -G, NVIDIA's intrinsics become functions with reserved names and no lines.
 	if file == "" && strings.HasPrefix(function, "__") {
 		return true
 	}
 	file = path.Clean(file)
-	for _, folder := range toolchainFolders {
-		if strings.Contains(file, folder) {
-			return true
-		}
-	}
-	for _, root := range toolchainRoots {
-		if strings.HasPrefix(file, root) && strings.Contains(file, "/include/") {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(toolchainFunctions, func(prefix string) bool { return strings.HasPrefix(function, prefix) }) ||
+		slices.ContainsFunc(toolchainFolders, func(folder string) bool { return strings.Contains(file, folder) }) ||
+		slices.ContainsFunc(toolchainRoots, func(root string) bool { return strings.HasPrefix(file, root) && strings.Contains(file, "/include/") })
 }
 
 // BareName returns a function's name without namespaces and template arguments.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/x448/float16"
 
+	"gpudbg/internal/debuginfo/cursor"
 	"gpudbg/wave"
 )
 
@@ -22,14 +23,10 @@ func (t *Type) Decode(b []byte) (Scalar, bool) {
 	if t == nil || t.Size == 0 || t.Size > 8 || uint64(len(b)) < t.Size || !t.IsInteger() && !t.IsFloat() && !t.IsPointer() {
 		return Scalar{}, false
 	}
-	var bits uint64
-	for i, c := range b[:t.Size] {
-		bits |= uint64(c) << (8 * i)
+	if t.Kind == Signed {
+		return Scalar{t, uint64(cursor.At(b, 0).Int(t.Size))}, true
 	}
-	if unused := 64 - 8*t.Size; t.Kind == Signed {
-		bits = uint64(int64(bits<<unused) >> unused)
-	}
-	return Scalar{t, bits}, true
+	return Scalar{t, cursor.At(b, 0).Uint(t.Size)}, true
 }
 
 // Float returns the value of a number of any kind.

@@ -64,9 +64,6 @@ func TestBreakpointAddresses(t *testing.T) {
 	if line != 8 || !slices.Equal(callers, []int{13, 14}) || !slices.Equal(table.FunctionAddresses("put"), addresses) {
 		t.Errorf("line %d at %v, inlined at %v; by name %v", line, addresses, callers, table.FunctionAddresses("put"))
 	}
-	if r, ok := table.LineRange(addresses[0] + 4); !ok || r.Start != addresses[0] || table.Places(r.End)[0].Line == 8 {
-		t.Errorf("line 8 covers %v", r)
-	}
 	if addresses, line = table.LineAddresses("kernels.hip", 11); line != 12 || len(addresses) != 1 || addresses[0] != kernel.Body() || kernel.Body() == kernel.Start {
 		t.Errorf("the comment gives line %d at %v; the kernel's body is at %v", line, addresses, kernel.Body())
 	}

@@ -1,6 +1,7 @@
 package symbols
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,8 +45,8 @@ type Type struct {
 	// Enumerators name the values of an enum, whose Kind is Signed or Unsigned.
 	Enumerators []Enumerator
 
-	// The rest of the graph of types is read only when it is followed.
-	elem    func() *Type
+	elem *Type
+	// Members are read only when they are asked for, as they may lead back here.
 	members func() []Member
 }
 
@@ -71,12 +72,7 @@ type Member struct {
 var Void = &Type{Name: "void"}
 
 // Elem returns what a Pointer or Reference leads to, or an Array holds; else Void.
-func (t *Type) Elem() *Type {
-	if t.elem == nil {
-		return Void
-	}
-	return t.elem()
-}
+func (t *Type) Elem() *Type { return cmp.Or(t.elem, Void) }
 
 // Members returns the parts of a Struct.
 func (t *Type) Members() []Member {
@@ -126,7 +122,7 @@ func (t *Type) IsPointer() bool { return t.Kind == Pointer || t.Kind == Referenc
 
 // PointerTo returns the type of a 64-bit pointer into an address space.
 func PointerTo(elem *Type, space wave.Space) *Type {
-	return &Type{Name: declarator(elem.Name, "*"), Kind: Pointer, Size: 8, Space: space, elem: func() *Type { return elem }}
+	return &Type{Name: declarator(elem.Name, "*"), Kind: Pointer, Size: 8, Space: space, elem: elem}
 }
 
 // ArrayOf returns the type of count elements in a row.
@@ -141,7 +137,7 @@ func ArrayOf(elem *Type, count uint64) *Type {
 		size = ^uint64(0)
 	}
 	name := fmt.Sprintf("%s[%d]%s", base, count, elem.Name[len(base):])
-	return &Type{Name: name, Kind: Array, Size: size, Count: count, elem: func() *Type { return elem }}
+	return &Type{Name: name, Kind: Array, Size: size, Count: count, elem: elem}
 }
 
 // StructOf returns a struct with no padding after its last member.

@@ -89,11 +89,10 @@ func (t *Table) Variables(pc wave.Address, level int, now wave.Address) ([]Varia
 		if level == 0 {
 			base, _, _ := u.locationAt(path[0].entry, dwarf.AttrFrameBase, addr)
 			entries := u.declaredIn(s)
-			// Clang lists static variables before the parameters, and the others after.
-			firstParameter := slices.IndexFunc(entries, func(e *dwarf.Entry) bool { return e.Tag == dwarf.TagFormalParameter })
+			statics := staticCount(entries)
 			for i, e := range entries {
 				v := u.variable(e, addr, o.LoadAddress)
-				v.Static = i < firstParameter
+				v.Static = i < statics
 				v.FrameBase, v.Left = Expression{base, o.LoadAddress, u}, !s.holds(addr)
 				variables = append(variables, v)
 			}
@@ -107,6 +106,11 @@ func (t *Table) Variables(pc wave.Address, level int, now wave.Address) ([]Varia
 		}
 	}
 	return nil, false
+}
+
+// staticCount returns how many of a scope's variables are static. Clang lists those before the parameters, and the others after.
+func staticCount(declared []*dwarf.Entry) int {
+	return max(slices.IndexFunc(declared, func(e *dwarf.Entry) bool { return e.Tag == dwarf.TagFormalParameter }), 0)
 }
 
 // declaredIn returns a scope's variables. An inlined or out-of-line copy lists only

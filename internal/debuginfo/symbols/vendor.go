@@ -18,7 +18,7 @@ type dialect interface {
 	// itself records inlining; else nil. The outermost place needs no Function.
 	inlineChain(c *contents, table *lineTable, seq *sequence, row int) []Place
 	// localVariable returns the variable at an offset in a kernel's local memory, and the offset within it.
-	localVariable(f *Function, k *Kernel, statics []Variable, offset uint64) (name string, kind *Type, within uint64)
+	localVariable(k *Kernel, statics []Variable, offset uint64) (name string, kind *Type, within uint64)
 	// lineFlag is the compiler option that gives lines and leaves the code as it is.
 	lineFlag() string
 }

@@ -37,16 +37,6 @@ type Trace struct {
 	Truncated string
 }
 
-// User returns the innermost frame outside the toolchain's headers and runtime.
-func (t Trace) User() (Frame, bool) {
-	for _, frame := range t.Frames {
-		if !frame.Toolchain {
-			return frame, true
-		}
-	}
-	return Frame{}, false
-}
-
 // Stack returns a lane's stack from where the wave stopped. A negative lane means the first active one.
 func Stack(table *symbols.Table, w *wave.Wave, lane int) Trace {
 	pc, own := vendors.Of(table.Snapshot()).LanePC(w, lane)
@@ -65,33 +55,34 @@ func StackAt(table *symbols.Table, w *wave.Wave, lane int, pc wave.Address) Trac
 
 	// Since pc, the wave may have gone on into a callee, or returned.
 	first := slices.IndexFunc(calls, func(c machine.Call) bool { return c.Function == function })
-	var trace Trace
+	innermost := Frame{PC: pc, SourcePC: pc, Code: function, Method: machine.Stopped}
 	if first < 0 {
-		trace.add(table, Frame{PC: pc, SourcePC: pc, Code: function, Method: machine.Stopped})
+		trace := Trace{Frames: Levels(table, innermost)}
 		if function == nil || !function.IsKernel {
 			trace.Truncated = "the function has returned since"
 		}
 		return trace
 	}
-	trace.Truncated = truncated
-	trace.add(table, Frame{PC: pc, SourcePC: pc, Code: function, Method: machine.Stopped, call: calls[first]})
+	innermost.call = calls[first]
+	frames := Levels(table, innermost)
 	for _, c := range calls[first+1:] {
-		trace.add(table, Frame{PC: c.PC, SourcePC: c.PC - 1, Code: c.Function, Method: c.Method, call: c})
+		frames = append(frames, Levels(table, Frame{PC: c.PC, SourcePC: c.PC - 1, Code: c.Function, Method: c.Method, call: c})...)
 	}
-	return trace
+	return Trace{frames, truncated}
 }
 
-// add appends a real frame as one Frame for each level of inlining.
-func (t *Trace) add(table *symbols.Table, frame Frame) {
+// Levels returns a real frame as one Frame for each level of inlining.
+func Levels(table *symbols.Table, frame Frame) (frames []Frame) {
 	places := table.Places(frame.SourcePC)
 	if len(places) == 0 {
-		t.Frames = append(t.Frames, frame)
+		return []Frame{frame}
 	}
 	for level, place := range places {
 		frame.Place, frame.Level = place, level
-		t.Frames = append(t.Frames, frame)
+		frames = append(frames, frame)
 		frame.Method = machine.Inlined
 	}
+	return frames
 }
 
 // IsInnermost reports whether the frame's registers are the wave's own.

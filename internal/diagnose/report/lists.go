@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -217,9 +218,4 @@ func (s *screen) dispatches() {
 	s.more(len(lines)-shown, "queue")
 }
 
-func kernelName(name string) string {
-	if name == "" {
-		return "an unknown kernel"
-	}
-	return name
-}
+func kernelName(name string) string { return cmp.Or(name, "an unknown kernel") }

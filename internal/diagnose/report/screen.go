@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -229,11 +230,7 @@ func (s *screen) candidates() {
 	s.section("Candidates")
 	shown := s.limit(len(candidates), 4)
 	for _, c := range candidates[:shown] {
-		where := c.Position()
-		if where == "" {
-			where = c.PC.String()
-		}
-		s.say(where+"  "+string(c.Instruction), plain)
+		s.say(cmp.Or(c.Position(), c.PC.String())+"  "+string(c.Instruction), plain)
 		s.item("  "+c.Reason, "  ", s.palette.Faint)
 	}
 	s.more(len(candidates)-shown, "candidate")
@@ -252,16 +249,11 @@ func (s *screen) stack() {
 		if offset, ok := f.Offset.Get(); ok && where == "" {
 			where = fmt.Sprintf("+%#x", offset)
 		}
-		if where == "" {
-			where = f.PC.String()
-		}
+		where = cmp.Or(where, f.PC.String())
 		if f.Inlined {
 			where += " (inlined)"
 		}
-		name := s.name(f.Function, s.room()-32)
-		if name == "" {
-			name = "??"
-		}
+		name := cmp.Or(s.name(f.Function, s.room()-32), "??")
 		rows[i] = []string{fmt.Sprintf("#%d", i), name, where}
 	}
 	s.table(rows, func(row int) style {

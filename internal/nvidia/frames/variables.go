@@ -25,8 +25,6 @@ type call struct {
 	tops sync.Map
 }
 
-type frameTables struct{ byObject sync.Map }
-
 // firstRegister is DWARF's number for R0.
 const firstRegister = 0x05000000
 
@@ -52,12 +50,10 @@ func (c *call) rules(lane int) (*cfi.Rules, error) {
 	if err != nil {
 		return nil, err
 	}
-	object := c.function.Object
-	read, _ := symbols.Attached[frameTables](c.table).byObject.LoadOrStore(object, sync.OnceValue(func() *cfi.Table { return cfi.Read(object.CallFrameInfo()) }))
 	if c.callee != nil {
 		pc-- // The call may be the function's last instruction.
 	}
-	if rules := read.(func() *cfi.Table)().RulesAt(uint64(pc - object.LoadAddress)); rules != nil && rules.CFA.Code == nil {
+	if rules := cfi.At(c.table, c.function.Object, pc); rules != nil && rules.CFA.Code == nil {
 		return rules, nil
 	}
 	return nil, errNoFrame
