@@ -1,6 +1,7 @@
 package screen
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -75,7 +76,7 @@ func (m *model) press(msg tea.KeyPressMsg) {
 	case key == "ctrl+l":
 		m.pending = append(m.pending, tea.ClearScreen)
 	case m.overlay != nil:
-		m.overlay.key(m, key)
+		m.overlay.key(m, cmp.Or(viKeys[key], key))
 	case m.search != nil:
 		m.searchKey(msg)
 	case m.console.open:
@@ -83,16 +84,13 @@ func (m *model) press(msg tea.KeyPressMsg) {
 	case key == "esc":
 		m.zoomed, m.sought = false, ""
 	default:
-		m.paneKey(key)
+		m.paneKey(cmp.Or(viKeys[key], key))
 	}
 }
 
 var viKeys = map[string]string{"h": "left", "j": "down", "k": "up", "l": "right", "space": "pgdown"}
 
 func (m *model) paneKey(key string) {
-	if arrow, ok := viKeys[key]; ok {
-		key = arrow
-	}
 	for _, command := range m.sh.Commands() {
 		if command.Key == key {
 			// Steps must not pile up behind a process that runs.

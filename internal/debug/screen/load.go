@@ -18,10 +18,11 @@ func (m *model) background(work func(context.Context) change) {
 	ctx, workers := m.ctx, m.workers
 	m.working++
 	m.pending = append(m.pending, func() tea.Msg {
-		if !workers.enter() {
+		workers.RLock()
+		defer workers.RUnlock()
+		if workers.closed {
 			return nil
 		}
-		defer workers.leave()
 		apply := work(ctx)
 		return change(func(m *model) { m.working--; apply(m) })
 	})

@@ -71,9 +71,6 @@ func (m *model) showHelp() {
 }
 
 func (o *overlay) key(m *model, key string) {
-	if arrow, ok := viKeys[key]; ok {
-		key = arrow
-	}
 	if rows, ok := movement(key, o.height); ok {
 		o.scroll(rows)
 	} else if key == "left" || key == "right" {

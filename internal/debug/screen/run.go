@@ -7,6 +7,7 @@ package screen
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -16,7 +17,6 @@ import (
 	"syscall"
 
 	tea "charm.land/bubbletea/v2"
-	"golang.org/x/term"
 
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debug/shell"
@@ -35,18 +35,9 @@ type Options struct {
 	ProgramOutput io.Reader
 }
 
-func (o *Options) setDefaults() {
-	if o.Input == nil {
-		o.Input = os.Stdin
-	}
-	if o.Output == nil {
-		o.Output = os.Stdout
-	}
-}
-
 // Check returns the refusal that Run would, so that it can come before long work.
 func (o Options) Check() error {
-	if o.setDefaults(); !term.IsTerminal(int(o.Input.Fd())) || !terminal.IsTerminal(o.Output) || os.Getenv("TERM") == "dumb" {
+	if !terminal.IsTerminal(cmp.Or(o.Input, os.Stdin)) || !terminal.IsTerminal(cmp.Or(o.Output, os.Stdout)) || os.Getenv("TERM") == "dumb" {
 		return ErrNoTerminal
 	}
 	return nil
@@ -58,7 +49,7 @@ func Run(ctx context.Context, sh *shell.Shell, options Options) error {
 	if err := options.Check(); err != nil {
 		return err
 	}
-	options.setDefaults()
+	input, output := cmp.Or(options.Input, os.Stdin), cmp.Or(options.Output, os.Stdout)
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	working, cancel := context.WithCancel(ctx)
@@ -67,7 +58,7 @@ func Run(ctx context.Context, sh *shell.Shell, options Options) error {
 	defer m.workers.close()
 	defer cancel()
 
-	program := tea.NewProgram(m, tea.WithInput(options.Input), tea.WithOutput(options.Output), tea.WithoutSignalHandler(), tea.WithFPS(120))
+	program := tea.NewProgram(m, tea.WithInput(input), tea.WithOutput(output), tea.WithoutSignalHandler(), tea.WithFPS(120))
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt)
 	defer signal.Stop(interrupts)
@@ -103,21 +94,11 @@ func forward(output io.Reader, program *tea.Program) {
 	}
 }
 
-// workers counts the goroutines that use the session, so that Run can wait for them.
+// workers is read-locked by each goroutine that uses the session, so that Run can wait for them.
 type workers struct {
 	sync.RWMutex
 	closed bool
 }
-
-func (w *workers) enter() bool {
-	if w.RLock(); w.closed {
-		w.RUnlock()
-		return false
-	}
-	return true
-}
-
-func (w *workers) leave() { w.RUnlock() }
 
 func (w *workers) close() {
 	w.Lock()

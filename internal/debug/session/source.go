@@ -27,7 +27,7 @@ func (v View) Spotlight() (symbols.Place, error) {
 		return symbols.Place{}, v.NoWave()
 	}
 	if verdict := v.Blame(); verdict != nil && verdict.Line > 0 && v.Frame <= v.UserFrame() {
-		return symbols.Place{Function: string(verdict.Function), File: string(verdict.File), Line: int(verdict.Line)}, nil
+		return verdict.InSource(), nil
 	}
 	frames := v.Stack().Frames
 	frames = frames[min(v.Frame, len(frames)-1):]

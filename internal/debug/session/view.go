@@ -3,7 +3,6 @@ package session
 import (
 	"errors"
 	"fmt"
-	"math/bits"
 	"slices"
 
 	"gpudbg/internal/debuginfo/eval"
@@ -52,10 +51,7 @@ func (v View) Terms() wave.Terms {
 
 // WithWave returns the view of a wave's innermost frame, in its first faulting or else first active lane.
 func (v View) WithWave(w *wave.Wave) View {
-	v.Wave, v.waveID, v.Frame, v.Lane, v.Earlier, v.Host = w, w.ID, 0, 0, 0, nil
-	if w.Exec != 0 {
-		v.Lane = bits.TrailingZeros64(uint64(w.Exec))
-	}
+	v.Wave, v.waveID, v.Frame, v.Lane, v.Earlier, v.Host = w, w.ID, 0, w.Exec.First(), 0, nil
 	if verdict := v.Blame(); verdict != nil {
 		v.Lane = verdict.Lane
 	}

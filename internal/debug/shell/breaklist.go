@@ -61,11 +61,8 @@ func listBreakpoints(_ context.Context, c *Call) error {
 		result = append(result, d)
 		table.Row(false, "", cells...)
 	}
-	if c.Result = result; len(result) == 0 {
-		c.Printf("No breakpoints or watchpoints.")
-		return nil
-	}
-	table.Print(c)
+	c.Result = result
+	table.PrintOr(c, "No breakpoints or watchpoints.")
 	return nil
 }
 

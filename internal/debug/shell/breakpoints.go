@@ -153,13 +153,18 @@ func eachBreakpoint(change func(*Call, *process.Breakpoint) error) action {
 	}
 }
 
+// codeText names an address by its function and offset, and its line if it has one.
+func (c *Call) codeText(address wave.Address) string {
+	if place, err := c.PlaceAt(address); err == nil {
+		return c.Symbols.Label(address) + ", " + place.Position()
+	}
+	return c.Symbols.Label(address)
+}
+
 func addressesText(c *Call, addresses []wave.Address) string {
 	text := addresses[0].String()
 	if c.Target != nil {
-		text += ": " + c.Symbols.Label(addresses[0])
-		if places := c.Symbols.Places(addresses[0]); len(places) > 0 && places[0].Line > 0 {
-			text += ", " + places[0].Position()
-		}
+		text += ": " + c.codeText(addresses[0])
 	}
 	return text + parenthesized(terminal.Count(len(addresses), "location"), len(addresses) > 1)
 }

@@ -23,9 +23,6 @@ func changeCommands() []*Command {
 }
 
 func setPreciseMemory(_ context.Context, c *Call) error {
-	if c.Args != "on" && c.Args != "off" {
-		return c.UsageError()
-	}
 	return c.Debugger.SetPreciseMemory(c.Args == "on")
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"gpudbg/internal/base/lazy"
 )
 
 // Group is a chapter of the help and the reference.
@@ -48,8 +50,10 @@ type Command struct {
 	Aliases []string
 	Group   Group
 	// Usage is what follows the name. If it is empty, arguments are refused.
-	// If it starts with "[/", the command takes a Format.
+	// If it starts with "[/", the command takes a Format. A choice of plain words, such as "on|off", admits no other.
 	Usage string
+	// Required refuses a call without arguments.
+	Required bool
 	// Summary is one line. Help is paragraphs; indented lines are shown as they are.
 	Summary, Help string
 	Needs         Need
@@ -88,6 +92,16 @@ func (c *Command) synopsis() string {
 
 func (c *Command) takesFormat() bool { return strings.HasPrefix(c.Usage, "[/") }
 
+var plainWords = lazy.Regexp(`^(?:\[/FORMAT\] ?)?(\[?)([a-z|]*)\]?$`)
+
+// accepts reports whether arguments fit the usage, as far as that alone tells.
+func (c *Command) accepts(args string) bool {
+	if choice := plainWords.FindStringSubmatch(c.Usage); choice != nil {
+		return slices.Contains(strings.Split(choice[2], "|"), args) || args == "" && choice[1] == "["
+	}
+	return args != "" || !c.Required
+}
+
 // lookingCommands are those that every session has.
 func lookingCommands() []*Command {
 	return slices.Concat(overviewCommands(), waveCommands(), hostCommands(), focusCommands(), stackCommands(), sourceCommands(),
@@ -119,6 +133,15 @@ func (c *Call) Print(spans ...Span) { c.Line(NewLine(spans...)) }
 
 // Printf prints a line of plain text.
 func (c *Call) Printf(format string, args ...any) { c.Print(Plain.Textf(format, args...)) }
+
+// printed runs a line for a program, which is to get every row, and returns its text.
+func (c *Call) printed(ctx context.Context, line string) (result any, text string, err error) {
+	var lines strings.Builder
+	defer func(was bool) { c.Interactive = was }(c.Interactive)
+	c.Interactive = false
+	result, err = c.run(ctx, line, func(l Line) { lines.WriteString(l.String() + "\n") })
+	return result, lines.String(), err
+}
 
 // UsageError says how the command is used.
 func (c *Call) UsageError() error { return fmt.Errorf("usage: %s", c.Command.synopsis()) }

@@ -33,9 +33,6 @@ NVIDIA's arithmetic. "external" gives all, from llvm-objdump (ROCm's, or one on 
 }
 
 func setDisassembler(_ context.Context, c *Call) error {
-	if c.Args != "builtin" && c.Args != "external" {
-		return c.UsageError()
-	}
 	c.ExternalText = c.Args == "external"
 	return nil
 }

@@ -69,7 +69,7 @@ func addDisplay(ctx context.Context, c *Call) (err error) {
 		if c.Format != "" {
 			return c.UsageError()
 		}
-		c.Result = c.showDisplays(ctx)
+		c.Result = c.showDisplays(ctx, c.displays)
 		return nil
 	}
 	d := display{Number: c.lastDisplay + 1, Format: c.Format, Expression: c.Args}
@@ -88,16 +88,12 @@ func addDisplay(ctx context.Context, c *Call) (err error) {
 		d.Function = diagnose.Text(c.SelectedFrame().Function)
 	}
 	c.displays, c.lastDisplay = append(c.displays, d), d.Number
-	c.Result = c.showInScope(ctx, []display{d})
+	c.Result = c.showDisplays(ctx, []display{d})
 	return nil
 }
 
-// showDisplays prints the expressions of "display" that are in scope. One that fails says why in its place.
-func (c *Call) showDisplays(ctx context.Context) []displayedJSON {
-	return c.showInScope(ctx, c.displays)
-}
-
-func (c *Call) showInScope(ctx context.Context, displays []display) []displayedJSON {
+// showDisplays prints those that are in scope. One that fails says why in its place.
+func (c *Call) showDisplays(ctx context.Context, displays []display) []displayedJSON {
 	shown := []displayedJSON{}
 	for _, d := range displays {
 		if c.inScope(d) {
@@ -145,10 +141,7 @@ func undisplay(_ context.Context, c *Call) error {
 }
 
 func listDisplays(_ context.Context, c *Call) error {
-	if c.Result = append([]display{}, c.displays...); len(c.displays) == 0 {
-		c.Printf("Nothing is displayed.")
-		return nil
-	}
+	c.Result = append([]display{}, c.displays...)
 	table := NewTable("Num", "Expression", "Function", "Here")
 	for _, d := range c.displays {
 		var here Cell
@@ -157,6 +150,6 @@ func listDisplays(_ context.Context, c *Call) error {
 		}
 		table.Row(false, "", Number.cellf("%d", d.Number), Plain.cell(d.text()), Function.cell(string(d.Function)), here)
 	}
-	table.Print(c)
+	table.PrintOr(c, "Nothing is displayed.")
 	return nil
 }

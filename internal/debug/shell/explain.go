@@ -9,9 +9,6 @@ import (
 )
 
 func explain(_ context.Context, c *Call) error {
-	if c.Args != "" && c.Args != "full" {
-		return c.UsageError()
-	}
 	var text strings.Builder
 	options := report.Options{Palette: terminal.Palette{Enabled: true}, Width: c.Width, Sources: c.View, Full: c.Args == "full"}
 	if err := report.Text(&text, c.Verdict(), options); err != nil {

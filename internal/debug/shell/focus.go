@@ -103,7 +103,7 @@ type focusJSON struct {
 	Wave     session.WaveInfo         `json:"wave"`
 	Lane     int                      `json:"lane"`
 	WorkItem wave.Optional[wave.Dim3] `json:"work_item"`
-	Frame    frameJSON                `json:"frame"`
+	Frame    session.Frame            `json:"frame"`
 }
 
 // printFocus says which wave and lane are in focus and where they stand, and makes that the result.

@@ -16,7 +16,7 @@ import (
 
 func outsideCommands() []*Command {
 	return []*Command{
-		{Name: "shell", Group: Support, Usage: "COMMAND", Run: func(ctx context.Context, c *Call) error { return c.runOutside(ctx, c.Args, nil) },
+		{Name: "shell", Group: Support, Usage: "COMMAND", Required: true, Run: func(ctx context.Context, c *Call) error { return c.runOutside(ctx, c.Args, nil) },
 			Summary: "Run a command of $SHELL", Help: `"!COMMAND" is the same. Its status is kept in $_shell_exitcode.`},
 		{Name: "pipe", Group: Support, Usage: "[-d SEPARATOR] COMMAND | SHELL-COMMAND", Run: pipe,
 			Summary: "Send all that a command prints to a command of $SHELL",
@@ -33,22 +33,16 @@ func pipe(ctx context.Context, c *Call) error {
 	if strings.TrimSpace(command) == "" || strings.TrimSpace(outside) == "" {
 		return c.UsageError()
 	}
-	var text strings.Builder
-	interactive := c.Interactive
-	c.Interactive = false // a program is to get every row
-	_, err := c.run(ctx, command, func(line Line) { text.WriteString(line.String() + "\n") })
-	if c.Interactive = interactive; err != nil {
+	_, text, err := c.printed(ctx, command)
+	if err != nil {
 		return err
 	}
-	return c.runOutside(ctx, outside, strings.NewReader(text.String()))
+	return c.runOutside(ctx, outside, strings.NewReader(text))
 }
 
 // runOutside is the one place where a program is started, and only the two commands above lead to it.
 // At the prompt it gets the terminal. Elsewhere its output becomes ours.
 func (c *Call) runOutside(ctx context.Context, command string, input io.Reader) error {
-	if command == "" {
-		return c.UsageError()
-	}
 	cmd := exec.CommandContext(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", command)
 	cmd.Stdin, cmd.WaitDelay = input, time.Second
 	output := &lineWriter{emit: c.Line}

@@ -167,9 +167,6 @@ func functionSpan(name string) Span {
 }
 
 func infoDispatches(ctx context.Context, c *Call) error {
-	if c.Args != "" && c.Args != "all" {
-		return c.UsageError()
-	}
 	var dispatches []*wave.Dispatch
 	for _, q := range c.Snapshot.Queues {
 		dispatches = append(dispatches, q.Dispatches...)
@@ -183,10 +180,7 @@ func infoDispatches(ctx context.Context, c *Call) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		name, id, state := "", fmt.Sprintf("%d:%d", d.Queue.ID, d.ID), Faint
-		if kernel := c.Symbols.KernelOf(d); kernel != nil {
-			name = kernel.Name
-		}
+		name, id, state := c.Symbols.KernelName(d), fmt.Sprintf("%d:%d", d.Queue.ID, d.ID), Faint
 		if d.State != wave.Finished {
 			state = Plain
 		}
@@ -197,11 +191,8 @@ func infoDispatches(ctx context.Context, c *Call) error {
 		result = append(result, dispatchJSON{d.Queue.Agent.ID, d.Queue.ID, d.ID, d.State, diagnose.Text(name), d.Grid, d.WorkgroupSize,
 			d.GroupSegmentSize, d.PrivateSegmentSize, waves})
 	}
-	if c.Result = result; len(result) == 0 {
-		c.Printf("No %s is known.", terms.Dispatch)
-		return nil
-	}
-	table.Print(c)
+	c.Result = result
+	table.PrintOr(c, "No "+terms.Dispatch+" is known.")
 	c.noteCut(len(dispatches), shown, `add "all"`)
 	return nil
 }
@@ -241,11 +232,8 @@ func infoObjects(ctx context.Context, c *Call) error {
 		table.Row(c.Wave != nil && r.Contains(c.Wave.PC), "", Addr.cell(r.Start.String()), Addr.cell(r.End.String()), found, name)
 		result = append(result, objectJSON{object.URI, r, origin, diagnose.Text(path), object.HasLines()})
 	}
-	if c.Result = result; len(result) == 0 {
-		c.Printf("No code object.")
-		return nil
-	}
-	table.Print(c)
+	c.Result = result
+	table.PrintOr(c, "No code object.")
 	return nil
 }
 

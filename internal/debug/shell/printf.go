@@ -4,7 +4,7 @@ import "context"
 
 func printfCommands() []*Command {
 	return []*Command{
-		{Name: "printf", Group: Data, Usage: `"FORMAT"[, EXPRESSION...]`, Run: printFormatted, Complete: CompleteExpressions,
+		{Name: "printf", Group: Data, Usage: `"FORMAT"[, EXPRESSION...]`, Required: true, Run: printFormatted, Complete: CompleteExpressions,
 			Summary: "Show values as C's printf does",
 			Help: `The conversions are d, i, u, x, X, o, c, s, p, f, F, e, E, g and G, with C's flags and lengths, and a width and
 precision of up to three digits. A value is converted to the type that is named: %d keeps 32 bits, and %ld 64.
@@ -20,9 +20,6 @@ type printedJSON struct {
 }
 
 func printFormatted(_ context.Context, c *Call) error {
-	if c.Args == "" {
-		return c.UsageError()
-	}
 	text, err := c.Scope().Printf(c.Args)
 	if err != nil {
 		return err

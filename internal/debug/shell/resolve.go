@@ -144,6 +144,8 @@ func (s *Shell) parse(line string) (*Call, error) {
 		return nil, errors.New(s.Absent)
 	case s.Wave == nil && (command.Needs == NeedsWave || command.Needs == NeedsThread && s.Host == nil):
 		return nil, s.NoWave()
+	case !command.accepts(c.Args):
+		return nil, c.UsageError()
 	}
 	return c, nil
 }

@@ -41,11 +41,11 @@ With &, the prompt comes back at once, and "interrupt" or another "continue" pic
 		{Name: "finish", Aliases: []string{"fin"}, Group: Running, Needs: NeedsWave, Key: "f", Repeat: RepeatLine, Run: finish,
 			Summary: "Run the wave until the frame in focus returns"},
 		{Name: "until", Aliases: []string{"u"}, Group: Running, Usage: "[LOCATION]", Needs: NeedsWave, Repeat: RepeatLine,
-			Run: until, Complete: CompleteLocations,
+			Run: runTo, Complete: CompleteLocations,
 			Summary: "Run the wave to a location in the frame in focus, or out of a loop",
 			Help:    `LOCATION is as for "break". The wave also stops when the function returns. Without a location it is "next", but passes the lines whose code lies before the PC: at a loop's jump back, it runs the rest of the loop.`},
-		{Name: "advance", Group: Running, Usage: "LOCATION", Needs: NeedsWave, Repeat: RepeatLine,
-			Run: advance, Complete: CompleteLocations,
+		{Name: "advance", Group: Running, Usage: "LOCATION", Required: true, Needs: NeedsWave, Repeat: RepeatLine,
+			Run: runTo, Complete: CompleteLocations,
 			Summary: "Run the wave to a location, or until the function in focus returns",
 			Help:    `Unlike "until", it also stops at the location in a function that is called meanwhile.`},
 		{Name: "detach", Group: Running, Run: leave("Detached from", false),
@@ -148,26 +148,16 @@ func finish(ctx context.Context, c *Call) error {
 	return c.move(ctx, func() (process.Stop, error) { return c.Finish(ctx) })
 }
 
-func until(ctx context.Context, c *Call) error {
+// runTo is "until" and "advance".
+func runTo(ctx context.Context, c *Call) error {
 	if c.Args == "" {
 		return stepBy(ctx, c, process.Stride{Onward: true})
 	}
-	return runTo(ctx, c, false)
-}
-
-func advance(ctx context.Context, c *Call) error {
-	if c.Args == "" {
-		return c.UsageError()
-	}
-	return runTo(ctx, c, true)
-}
-
-func runTo(ctx context.Context, c *Call, anyFrame bool) error {
 	location, err := c.Location(c.Args)
 	if err != nil {
 		return err
 	}
-	return c.move(ctx, func() (process.Stop, error) { return c.RunTo(ctx, location, anyFrame) })
+	return c.move(ctx, func() (process.Stop, error) { return c.RunTo(ctx, location, c.Command.Name == "advance") })
 }
 
 func leave(done string, kill bool) action {

@@ -74,9 +74,6 @@ func readScript(path string) (io.Reader, error) {
 }
 
 func sourceScript(ctx context.Context, c *Call) error {
-	if c.Args == "" {
-		return c.UsageError()
-	}
 	path := expandHome(strings.Trim(c.Args, `'"`))
 	text, err := readScript(path)
 	if err != nil {
@@ -86,14 +83,7 @@ func sourceScript(ctx context.Context, c *Call) error {
 		c.Result, err = script.Run(ctx, path, text, script.Host{
 			Session: c.Session,
 			Print:   func(text string) { printText(c.Line, text+"\n") },
-			Command: func(line string) (any, string, error) {
-				var printed strings.Builder
-				interactive := c.Interactive
-				c.Interactive = false // a script is to get every row
-				defer func() { c.Interactive = interactive }()
-				result, err := c.run(ctx, line, func(l Line) { printed.WriteString(l.String() + "\n") })
-				return result, printed.String(), err
-			},
+			Command: func(line string) (any, string, error) { return c.printed(ctx, line) },
 		})
 		return err
 	}

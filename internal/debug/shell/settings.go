@@ -15,17 +15,13 @@ import (
 	"gpudbg/internal/store/safefile"
 )
 
-type settings struct{ listSize int }
-
-var defaultSettings = settings{listSize: 10}
-
 func settingCommands() []*Command {
 	return []*Command{
 		{Name: "set listsize", Group: Support, Usage: "N", Run: setListSize, Summary: `Set how many lines "list" shows`},
 		{Name: "set print elements", Group: Support, Usage: "N|unlimited", Run: setElements,
 			Summary: "Set how many elements or characters of a value are shown", Help: "It starts at 200, and is at most 1,048,576."},
 		{Name: "set substitute-path", Group: Support, Usage: "FROM TO", Run: substitutePath, Summary: "Look under TO for sources that were compiled under FROM"},
-		{Name: "directory", Aliases: []string{"dir"}, Group: Support, Usage: "DIR[:DIR]...", Run: directory,
+		{Name: "directory", Aliases: []string{"dir"}, Group: Support, Usage: "DIR[:DIR]...", Required: true, Run: directory,
 			Summary: "Look in more folders for sources", Help: "Programs and libraries are found by --search-path alone."},
 		{Name: "set logging", Group: Support, Usage: "[enabled] on|off | file FILE | overwrite on|off | redirect on|off", Run: setLogging,
 			Complete: func(*Shell) []string { return []string{"enabled", "file", "overwrite", "redirect", "on", "off"} },
@@ -50,7 +46,7 @@ func parseLimit(text string, most int) (int, error) {
 
 func setListSize(_ context.Context, c *Call) error {
 	n, err := parseLimit(c.Args, maxLine)
-	c.settings.listSize = cmp.Or(n, c.settings.listSize)
+	c.listSize = cmp.Or(n, c.listSize)
 	return err
 }
 
@@ -70,9 +66,6 @@ func substitutePath(_ context.Context, c *Call) error {
 }
 
 func directory(_ context.Context, c *Call) error {
-	if c.Args == "" {
-		return c.UsageError()
-	}
 	for rest := c.Args; rest != ""; {
 		var list string
 		list, rest = session.CutArgument(rest)

@@ -30,6 +30,8 @@ var (
 	ErrInterrupted = errors.New("interrupted")
 )
 
+const defaultListSize = 10
+
 // maxNesting bounds scripts that source themselves.
 const maxNesting = 32
 
@@ -44,7 +46,7 @@ type Shell struct {
 	Width int
 
 	commands []*Command
-	settings settings
+	listSize int
 	listing  listPosition
 	listedIn listFocus
 	examined examinePosition
@@ -71,7 +73,7 @@ type Shell struct {
 
 // New returns a shell over a session. It has the commands that run a process if the session has a debugger.
 func New(name string, over *session.Session) *Shell {
-	s := &Shell{Session: over, Name: name, Width: 100, hooks: map[process.Number]hook{}, commands: lookingCommands(), settings: defaultSettings, examined: firstExamine}
+	s := &Shell{Session: over, Name: name, Width: 100, hooks: map[process.Number]hook{}, commands: lookingCommands(), listSize: defaultListSize, examined: firstExamine}
 	if over.Debugger != nil {
 		s.commands = append(s.commands, liveCommands()...)
 	}
@@ -164,7 +166,7 @@ func (s *Shell) Look(ctx context.Context, v session.View, width int, line string
 
 // aside returns a shell that shares nothing that changes.
 func (s *Shell) aside(v session.View) *Shell {
-	return &Shell{Session: session.Aside(v), Width: 100, Interactive: true, commands: s.commands, settings: defaultSettings, examined: firstExamine}
+	return &Shell{Session: session.Aside(v), Width: 100, Interactive: true, commands: s.commands, listSize: defaultListSize, examined: firstExamine}
 }
 
 // Record is what one command did. It is the object that --json prints.

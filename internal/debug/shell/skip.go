@@ -97,15 +97,11 @@ func changeSkips(c *Call, change func(*session.Skip)) error {
 }
 
 func listSkips(_ context.Context, c *Call) error {
-	if len(c.Skips) == 0 {
-		c.Printf("Nothing is skipped.")
-		return nil
-	}
 	table := NewTable("Num", "Enabled", "What")
 	for _, k := range c.Skips {
 		table.Row(false, "", Number.cellf("%d", k.Number), Plain.cell(yesNo(!k.Disabled)), Plain.cell(skipText(k)))
 	}
-	table.Print(c)
+	table.PrintOr(c, "Nothing is skipped.")
 	return nil
 }
 

@@ -27,7 +27,7 @@ frame in focus, and then the next ones; "-" goes back and "." returns to the fra
 "=>" marks where the frame stands, "!!" the guilty line, and "B" a breakpoint.`},
 		{Name: "info line", Group: Code, Usage: "[LOCATION]", Needs: NeedsSnapshot, Run: infoLine, Complete: CompleteLocations,
 			Summary: "Show the source line of a location, and the addresses of its code"},
-		{Name: "info symbol", Group: Code, Usage: "ADDRESS", Needs: NeedsSnapshot, Run: infoSymbol, Complete: CompleteExpressions,
+		{Name: "info symbol", Group: Code, Usage: "ADDRESS", Required: true, Needs: NeedsSnapshot, Run: infoSymbol, Complete: CompleteExpressions,
 			Summary: "Name the function that holds an address"},
 		{Name: "info functions", Group: Code, Usage: "[TEXT]", Needs: NeedsSnapshot, Run: infoFunctions, Complete: CompleteLocations,
 			Summary: "List the kernels and functions, or those whose name holds TEXT"},
@@ -49,8 +49,6 @@ type listFocus struct {
 
 // Listing is a source file with its lines of interest.
 type Listing struct {
-	// File is the path that the compiler recorded.
-	File string
 	// Text has line n at index n-1. It is untrusted: show it with Line.
 	Text  []string
 	Marks map[int]Mark
@@ -64,7 +62,7 @@ func NewListing(v session.View, file string) (*Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	listing := &Listing{File: file, Text: source.Lines, Marks: map[int]Mark{}, Changed: source.Changed}
+	listing := &Listing{Text: source.Lines, Marks: map[int]Mark{}, Changed: source.Changed}
 	if v.Wave != nil {
 		// In the toolchain's code, the line that called it is where the user's file stands.
 		frames := v.Stack().Frames
@@ -176,7 +174,7 @@ func (c *Call) sourceFile(name string) (string, error) {
 
 // listRange works out which lines the arguments of list ask for.
 func (c *Call) listRange() (listPosition, error) {
-	size, was := c.settings.listSize, c.listing
+	size, was := c.listSize, c.listing
 	switch {
 	case c.Args == "-" && was.file != "":
 		if was.first <= 1 {

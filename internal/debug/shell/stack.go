@@ -43,10 +43,6 @@ type frameJSON struct {
 	Locals []variableJSON `json:"locals,omitempty"`
 }
 
-func describeFrame(number int, f unwind.Frame) frameJSON {
-	return frameJSON{Frame: session.FrameOf(number, f)}
-}
-
 func (c *Call) frameLine(number int, f unwind.Frame, brief bool) Line {
 	line := Line{Spans: []Span{Faint.Textf("#%-2d ", number)}, Link: fmt.Sprintf("frame %d", number)}
 	if number == c.Frame {
@@ -91,7 +87,7 @@ func briefValue(v eval.Variable) Span {
 }
 
 // printFrame shows the frame in focus and its source line.
-func (c *Call) printFrame() frameJSON {
+func (c *Call) printFrame() session.Frame {
 	frame := c.SelectedFrame()
 	c.Line(c.frameLine(c.Frame, frame, false))
 	c.printSourceLine(frame.Place)
@@ -101,7 +97,7 @@ func (c *Call) printFrame() frameJSON {
 		c.Print(append([]Span{Faint.Textf("    called from #%d, ", user)}, placeCell(caller.Place, caller.PC)...)...)
 		c.printSourceLine(caller.Place)
 	}
-	return describeFrame(c.Frame, frame)
+	return session.FrameOf(c.Frame, frame)
 }
 
 type backtraceJSON struct {
@@ -136,7 +132,7 @@ func backtrace(ctx context.Context, c *Call) error {
 		}
 		frame := trace.Frames[n]
 		c.Line(c.frameLine(n, frame, style == "brief"))
-		described := describeFrame(n, frame)
+		described := frameJSON{Frame: session.FrameOf(n, frame)}
 		if style == "full" {
 			locals, _ := eval.Scope{Table: c.Symbols, Wave: c.Wave, Lane: c.Lane, Frame: &frame}.Locals()
 			described.Locals = c.printVariables(locals, eval.Natural, 8)
@@ -179,7 +175,7 @@ func (c *Call) printGuiltyCalls(trace unwind.Trace, brief bool) {
 		c.Print(Plain.Textf("The guilty instruction (%s) ran earlier, at ", verdict.Confidence), Addr.Text(verdict.FaultPC.String()), Plain.Text(":"))
 	}
 	for _, frame := range verdict.CallStack {
-		place := symbols.Place{Function: string(frame.Function), File: string(frame.File), Line: int(frame.Line)}
+		place := frame.InSource()
 		line := Line{Spans: append([]Span{Bad.Text("!!  ")}, placeCell(place, frame.PC)...), Marks: Guilty}
 		if place.Position() != "" {
 			line.Link = "list " + place.Position()
@@ -257,7 +253,7 @@ func infoFrame(_ context.Context, c *Call) error {
 		machine.CodeAnalysis: "following the return address through the callee's code",
 		machine.Recorded:     "the dump's own list of calls",
 	}[frame.Method]))
-	c.Result = describeFrame(c.Frame, frame)
+	c.Result = session.FrameOf(c.Frame, frame)
 	return nil
 }
 

@@ -2,7 +2,6 @@ package shell
 
 import (
 	"context"
-	"strings"
 
 	"gpudbg/internal/base/terminal"
 	"gpudbg/internal/debug/process"
@@ -83,7 +82,7 @@ func (c *Call) report(ctx context.Context, stop process.Stop) error {
 	}
 	c.printFocus()
 	result.locate(c.View)
-	result.Displays = c.showDisplays(context.WithoutCancel(ctx))
+	result.Displays = c.showDisplays(context.WithoutCancel(ctx), c.displays)
 	if stop.Waiting > 0 && stop.Cause != process.Stepped && stop.Cause != process.Faulted {
 		c.Print(Faint.Textf(`%s stopped too, which "continue" reports next.`, terminal.Count(stop.Waiting, "other wave")))
 	}
@@ -147,9 +146,5 @@ func reportTouch(c *Call, stop process.Stop, result *stopJSON) {
 		}
 		return
 	}
-	where := []string{c.Symbols.Label(pc)}
-	if places := c.Symbols.Places(pc); len(places) > 0 && places[0].Line > 0 {
-		where = append(where, places[0].Position())
-	}
-	c.Printf("Accessed at %s", strings.Join(where, ", "))
+	c.Printf("Accessed at %s", c.codeText(pc))
 }

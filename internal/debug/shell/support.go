@@ -15,7 +15,7 @@ func supportCommands() []*Command {
 			Summary: "List the commands, or describe one"},
 		{Name: "apropos", Group: Support, Usage: "WORD", Run: apropos,
 			Summary: "List the commands whose help mentions a word"},
-		{Name: "source", Group: Support, Usage: "FILE", Run: sourceScript,
+		{Name: "source", Group: Support, Usage: "FILE", Required: true, Run: sourceScript,
 			Summary: "Run the commands in a file, up to the first that fails, or a Starlark script",
 			Help:    "A line that starts with # is a comment, and one that ends in a backslash goes on in the next.\nA file that ends in .star is Starlark, which docs/scripts.md describes."},
 		{Name: "echo", Group: Support, Usage: "TEXT", Run: echo,

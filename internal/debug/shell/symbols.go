@@ -16,7 +16,7 @@ import (
 
 func symbolCommands() []*Command {
 	return []*Command{
-		{Name: "info address", Group: Code, Usage: "NAME", Needs: NeedsSnapshot, Run: infoAddress, Complete: CompleteExpressions,
+		{Name: "info address", Group: Code, Usage: "NAME", Required: true, Needs: NeedsSnapshot, Run: infoAddress, Complete: CompleteExpressions,
 			Summary: "Say where a function or variable lies"},
 		{Name: "info scope", Group: Code, Usage: "[LOCATION]", Needs: NeedsSnapshot, Run: infoScope, Complete: CompleteLocations,
 			Summary: "List the variables in scope at a location, and whether the compiler keeps each there"},
@@ -32,9 +32,6 @@ type addressJSON struct {
 }
 
 func infoAddress(_ context.Context, c *Call) error {
-	if c.Args == "" {
-		return c.UsageError()
-	}
 	value, err := c.ScopeOf(c.View).Evaluate(c.Args)
 	at, where := value.Location, "has no one place here: it is a constant, or in pieces"
 	switch functions := c.Symbols.FunctionsNamed(strings.Trim(c.Args, `'"`)); {
@@ -95,11 +92,7 @@ func infoScope(_ context.Context, c *Call) error {
 		result = append(result, scopedJSON{v.Name, typeJSON{Name: v.Type.Name, Size: v.Type.Size}, v.Parameter, kept})
 	}
 	c.Printf("Scope of %s at %v:", places[level].Function, addresses[0])
-	if len(result) == 0 {
-		c.Printf("It has no variables.")
-	} else {
-		table.Print(c)
-	}
+	table.PrintOr(c, "It has no variables.")
 	c.Result = result
 	return nil
 }
@@ -151,9 +144,6 @@ func describeFunction(f *symbols.Function) functionJSON {
 }
 
 func infoSymbol(_ context.Context, c *Call) error {
-	if c.Args == "" {
-		return c.UsageError()
-	}
 	_, address, err := c.Address(c.Args)
 	if err != nil {
 		return err
@@ -180,10 +170,7 @@ func infoFunctions(ctx context.Context, c *Call) error {
 			}
 		}
 	}
-	if c.Result = result; len(result) == 0 {
-		c.Printf("No function matches.")
-		return nil
-	}
+	c.Result = result
 	shown := c.shown(len(result), c.Args != "")
 	for _, f := range result[:shown] {
 		kind := Faint.cell("function")
@@ -192,7 +179,7 @@ func infoFunctions(ctx context.Context, c *Call) error {
 		}
 		table.Row(false, "disassemble "+f.Range.Start.String(), Addr.cell(f.Range.Start.String()), kind, Function.cell(f.Name))
 	}
-	table.Print(c)
+	table.PrintOr(c, "No function matches.")
 	c.noteCut(len(result), shown, "give part of a name")
 	return nil
 }

@@ -126,6 +126,15 @@ func (t *Table) Row(current bool, link string, cells ...Cell) {
 	t.rows, t.lines = append(t.rows, cells), append(t.lines, line)
 }
 
+// PrintOr writes the table, or a sentence if it has no rows.
+func (t *Table) PrintOr(c *Call, none string) {
+	if len(t.rows) == 1 {
+		c.Printf("%s", none)
+	} else {
+		t.Print(c)
+	}
+}
+
 // Print writes the table. A column that is empty in every row is left out.
 func (t *Table) Print(c *Call) {
 	for i := range t.rows[0] {

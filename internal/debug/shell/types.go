@@ -22,9 +22,6 @@ type memberJSON struct {
 }
 
 func printType(_ context.Context, c *Call) error {
-	if c.Args == "" {
-		return c.UsageError()
-	}
 	t := c.Scope().Type(c.Args)
 	if t == nil {
 		value, err := c.ScopeOf(c.View).Evaluate(c.Args)
@@ -70,11 +67,8 @@ func infoTypes(_ context.Context, c *Call) error {
 			result = append(result, typeJSON{Name: name, Size: t.Size})
 		}
 	}
-	if c.Result = result; len(result) == 0 {
-		c.Printf("No type of this compilation unit matches. Types need -g.")
-		return nil
-	}
-	table.Print(c)
+	c.Result = result
+	table.PrintOr(c, "No type of this compilation unit matches. Types need -g.")
 	c.noteCut(len(names), shown, "give a pattern")
 	return nil
 }

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -59,9 +60,10 @@ func formatFor(t *symbols.Type) string {
 	return "x" + unit
 }
 
-func (c *Call) showVariables(variables []eval.Variable, none string) error {
+// showVariables prints a list, unless getting it failed.
+func (c *Call) showVariables(variables []eval.Variable, failure error, none string) error {
 	format, err := eval.ParseFormat(c.Format)
-	if err != nil {
+	if err = cmp.Or(failure, err); err != nil {
 		return err
 	}
 	if c.Result = c.printVariables(variables, format, 0); len(variables) == 0 {
@@ -71,37 +73,19 @@ func (c *Call) showVariables(variables []eval.Variable, none string) error {
 }
 
 func infoArgs(_ context.Context, c *Call) error {
-	if c.Args != "" {
-		return c.UsageError()
-	}
 	args, kernel, err := c.View.Args()
 	if kernel != nil {
 		c.Print(Faint.Text("This frame's are not known. The kernel "), functionSpan(kernel.Name), Faint.Text(" was given:"))
 	}
-	if err != nil {
-		return err
-	}
-	return c.showVariables(args, "No arguments.")
+	return c.showVariables(args, err, "No arguments.")
 }
 
 func infoLocals(_ context.Context, c *Call) error {
-	if c.Args != "" {
-		return c.UsageError()
-	}
 	locals, err := c.Scope().Locals()
-	if err != nil {
-		return err
-	}
-	return c.showVariables(locals, "No locals.")
+	return c.showVariables(locals, err, "No locals.")
 }
 
 func infoKernargs(_ context.Context, c *Call) error {
-	if c.Args != "" && c.Args != "hidden" {
-		return c.UsageError()
-	}
 	args, _, err := c.Kernargs(c.Args == "hidden")
-	if err != nil {
-		return err
-	}
-	return c.showVariables(args, "No arguments.")
+	return c.showVariables(args, err, "No arguments.")
 }

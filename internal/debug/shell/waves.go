@@ -159,10 +159,7 @@ func infoLanes(_ context.Context, c *Call) error {
 	case rest != "":
 		return c.UsageError()
 	}
-	if c.Result = lanes; len(lanes) == 0 {
-		c.Printf("No lane matches.")
-		return nil
-	}
+	c.Result = lanes
 	table := NewTable("Id", "State", capital(c.Terms().WorkItem), "In the grid", "Address", "Frame")
 	f := c.Facts()
 	for _, lane := range lanes {
@@ -179,7 +176,7 @@ func infoLanes(_ context.Context, c *Call) error {
 		table.Row(lane.Lane == c.Lane, fmt.Sprintf("lane %d", lane.Lane), Plain.cellf("%d", lane.Lane), Cell{laneState(lane)},
 			Plain.cell(optional(lane.WorkItem)), Plain.cell(optional(lane.Global)), address, frame)
 	}
-	table.Print(c)
+	table.PrintOr(c, "No lane matches.")
 	return nil
 }
 
@@ -187,11 +184,8 @@ func completeFilter(s *Shell) []string {
 	words := append(session.Attributes(), "all", "faulted", "stopped", "running", "spinning", "barrier")
 	for _, q := range s.Snapshot.Queues {
 		for _, d := range q.Dispatches {
-			if d.State != wave.Running {
-				continue
-			}
-			if kernel := s.Symbols.KernelOf(d); kernel != nil {
-				name, _, _ := strings.Cut(kernel.Name, "<")
+			if d.State == wave.Running && s.Symbols.KernelOf(d) != nil {
+				name, _, _ := strings.Cut(s.Symbols.KernelName(d), "<")
 				words = append(words, name)
 			}
 		}

@@ -2,6 +2,7 @@ package wavelist
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"gpudbg/wave"
@@ -49,10 +50,9 @@ func (p *printer) registers(w *wave.Wave) {
 }
 
 func (p *printer) rows(label string, cells []string, perLine int) {
-	for len(cells) > 0 {
-		n := min(perLine, len(cells))
-		p.line("%s%s", label, strings.TrimRight(strings.Join(cells[:n], " "), " "))
-		label, cells = strings.Repeat(" ", len(label)), cells[n:]
+	for row := range slices.Chunk(cells, perLine) {
+		p.line("%s%s", label, strings.TrimRight(strings.Join(row, " "), " "))
+		label = strings.Repeat(" ", len(label))
 	}
 }
 
