@@ -1,6 +1,7 @@
 package interp
 
 import (
+	"slices"
 	"strings"
 
 	"gpudbg/internal/amd/isa"
@@ -123,15 +124,10 @@ func hasNoEffect(in *isa.Instruction) bool {
 	if len(in.Dst) > 0 {
 		return false
 	}
-	for _, part := range [...]string{
+	return slices.ContainsFunc([]string{
 		"nop", "s_wait", "s_delay", "s_clause", "prio", "prefetch", "cache", "_inv", "_wb", "s_sendmsg",
 		"s_ttrace", "perflevel", "s_version", "s_wakeup", "s_sethalt", "s_atc_probe", "v_pipeflush", "v_clrexcp",
-	} {
-		if strings.Contains(in.Name, part) {
-			return true
-		}
-	}
-	return false
+	}, func(part string) bool { return strings.Contains(in.Name, part) })
 }
 
 func setMode(offset, size uint8, from isa.Operand) action {

@@ -40,14 +40,8 @@ func (f *function) floating(stem string) {
 	case "mad", "mac", "madak", "madmk":
 		f.accumulates, f.flushes = stem == "mac", true
 		f.real = func(a, b, c float64) float64 { return n.decode(n.flush(n.encode(a*b))) + c }
-	case "trunc":
-		f.unary(math.Trunc)
-	case "ceil":
-		f.unary(math.Ceil)
-	case "floor":
-		f.unary(math.Floor)
-	case "rndne":
-		f.unary(math.RoundToEven)
+	case "trunc", "ceil", "floor", "rndne":
+		f.unary(map[string]func(float64) float64{"trunc": math.Trunc, "ceil": math.Ceil, "floor": math.Floor, "rndne": math.RoundToEven}[stem])
 	case "fract":
 		belowOne := n.decode(n.encode(1) - 1)
 		f.unary(func(a float64) float64 { return min(a-math.Floor(a), belowOne) })
@@ -64,8 +58,10 @@ func (f *function) floating(stem string) {
 	case "div_scale", "div_fmas", "div_fixup":
 		f.division(stem)
 	default:
-		f.extreme(stem)
-		f.transcendental(stem)
+		if f.extreme(stem); transcendentals[stem] != nil {
+			f.unary(transcendentals[stem])
+			f.approximate, f.flushes = true, f.result == f32
+		}
 	}
 }
 
@@ -136,26 +132,16 @@ func (f *function) extreme(stem string) {
 	}
 }
 
-func (f *function) transcendental(stem string) {
-	switch stem {
-	case "rcp", "rcp_iflag":
-		f.unary(func(a float64) float64 { return 1 / a })
-	case "rsq":
-		f.unary(func(a float64) float64 { return 1 / math.Sqrt(a) })
-	case "sqrt":
-		f.unary(math.Sqrt)
-	case "exp":
-		f.unary(math.Exp2)
-	case "log":
-		f.unary(math.Log2)
-	case "sin": // The angle is in turns.
-		f.unary(func(a float64) float64 { return math.Sin(2 * math.Pi * math.Remainder(a, 1)) })
-	case "cos":
-		f.unary(func(a float64) float64 { return math.Cos(2 * math.Pi * math.Remainder(a, 1)) })
-	default:
-		return
-	}
-	f.approximate, f.flushes = true, f.result == f32
+// transcendentals are approximated by the hardware. Angles are in turns.
+var transcendentals = map[string]func(float64) float64{
+	"rcp":       func(a float64) float64 { return 1 / a },
+	"rcp_iflag": func(a float64) float64 { return 1 / a },
+	"rsq":       func(a float64) float64 { return 1 / math.Sqrt(a) },
+	"sqrt":      math.Sqrt,
+	"exp":       math.Exp2,
+	"log":       math.Log2,
+	"sin":       func(a float64) float64 { return math.Sin(2 * math.Pi * math.Remainder(a, 1)) },
+	"cos":       func(a float64) float64 { return math.Cos(2 * math.Pi * math.Remainder(a, 1)) },
 }
 
 // division holds the three instructions around the Newton steps of a division. The first

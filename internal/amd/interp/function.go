@@ -104,36 +104,20 @@ const (
 	unordered
 )
 
-// outcomesOf returns the outcomes for which a condition holds.
-func outcomesOf(condition string) (uint8, bool) {
-	const all = less | equal | greater | unordered
-	switch condition {
-	case "f":
-		return 0, true
-	case "lt":
-		return less, true
-	case "eq":
-		return equal, true
-	case "le":
-		return less | equal, true
-	case "gt":
-		return greater, true
-	case "lg", "ne":
-		return less | greater, true
-	case "ge":
-		return greater | equal, true
-	case "o":
-		return all &^ unordered, true
-	case "u":
-		return unordered, true
-	case "t", "tru":
-		return all, true
-	}
-	if rest, negated := strings.CutPrefix(condition, "n"); negated {
-		outcomes, ok := outcomesOf(rest)
-		return all &^ outcomes, ok
-	}
-	return 0, false
+// conditions has the outcomes for which each holds. An "n" before one negates it.
+var conditions = map[string]uint8{
+	"f":   0,
+	"lt":  less,
+	"eq":  equal,
+	"le":  less | equal,
+	"gt":  greater,
+	"lg":  less | greater,
+	"ne":  less | greater,
+	"ge":  greater | equal,
+	"o":   less | equal | greater,
+	"u":   unordered,
+	"t":   less | equal | greater | unordered,
+	"tru": less | equal | greater | unordered,
 }
 
 func (f *function) compare(stem string) {
@@ -144,7 +128,11 @@ func (f *function) compare(stem string) {
 		f.flag = func(a, b, _ uint64) bool { return b>>classOf(n, a)&1 != 0 }
 		return
 	}
-	outcomes, ok := outcomesOf(condition)
+	outcomes, ok := conditions[condition]
+	if rest, negated := strings.CutPrefix(condition, "n"); negated && !ok {
+		outcomes, ok = conditions[rest]
+		outcomes = ^outcomes
+	}
 	switch {
 	case !ok:
 	case n.isFloat():

@@ -2,6 +2,7 @@ package interp
 
 import (
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -189,24 +190,10 @@ func parseNumber(word string) (number, bool) {
 	if len(word) < 2 {
 		return number{}, false
 	}
-	var n number
-	switch word[1:] {
-	case "4":
-		n.bits = 4
-	case "8":
-		n.bits = 8
-	case "16":
-		n.bits = 16
-	case "24":
-		n.bits = 24
-	case "32":
-		n.bits = 32
-	case "64":
-		n.bits = 64
-	default:
-		return n, false
+	size := slices.Index([]string{"4", "8", "16", "24", "32", "64"}, word[1:])
+	if size < 0 {
+		return number{}, false
 	}
 	kind := strings.IndexByte("buif", word[0])
-	n.class = class(max(kind-1, 0))
-	return n, kind >= 0
+	return number{class(max(kind-1, 0)), [...]uint8{4, 8, 16, 24, 32, 64}[size]}, kind >= 0
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"gpudbg/internal/amd/isa/layout"
@@ -209,7 +210,7 @@ func (d *decoder) source(code uint32, width uint8) Operand {
 		d.in.Size = max(d.in.Size, 4*d.literalAt+4)
 		hasRoom := d.Generation() > GFX9 || d.encoding.Length == 1
 		d.invalid = d.invalid || !hasRoom || d.in.SDWA || d.in.DPP != nil || d.in.Format == SMEM || d.in.Format >= DS
-	case SpecialSource(code).name() != "":
+	case specialNames[SpecialSource(code)] != "":
 		o.Kind, o.Value = Special, uint64(code)
 	default:
 		d.invalid = true
@@ -246,21 +247,11 @@ func (d *decoder) writable(o Operand) Operand {
 }
 
 func hasAnyPrefix(s string, prefixes ...string) bool {
-	for _, prefix := range prefixes {
-		if strings.HasPrefix(s, prefix) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
 }
 
 func containsAny(s string, parts ...string) bool {
-	for _, part := range parts {
-		if strings.Contains(s, part) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(s, part) })
 }
 
 func flowOf(in *Instruction) Flow {

@@ -2,6 +2,7 @@ package isa
 
 import (
 	"math/bits"
+	"slices"
 	"strings"
 
 	"gpudbg/internal/amd/isa/layout"
@@ -146,13 +147,7 @@ func (d *decoder) shared(a *Access, data Operand) {
 }
 
 func present(operands ...Operand) []Operand {
-	list := make([]Operand, 0, len(operands))
-	for _, o := range operands {
-		if o.Kind != Absent {
-			list = append(list, o)
-		}
-	}
-	return list
+	return slices.DeleteFunc(operands, func(o Operand) bool { return o.Kind == Absent })
 }
 
 func (d *decoder) scalarMemory(a *Access, slots *[layout.NumSlots]pattern) {

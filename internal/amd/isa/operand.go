@@ -1,6 +1,7 @@
 package isa
 
 import (
+	"cmp"
 	"iter"
 	"math/bits"
 	"strconv"
@@ -43,23 +44,10 @@ func (r Reg) String() string {
 	case r >= TTMP0 && r < M0:
 		return "ttmp" + strconv.Itoa(int(r-TTMP0))
 	}
-	switch r {
-	case VCCLo:
-		return "vcc_lo"
-	case VCCHi:
-		return "vcc_hi"
-	case M0:
-		return "m0"
-	case ExecLo:
-		return "exec_lo"
-	case ExecHi:
-		return "exec_hi"
-	case SCC:
-		return "scc"
-	default:
-		return "null"
-	}
+	return cmp.Or(regNames[r], "null")
 }
+
+var regNames = [V0]string{VCCLo: "vcc_lo", VCCHi: "vcc_hi", M0: "m0", ExecLo: "exec_lo", ExecHi: "exec_hi", SCC: "scc"}
 
 // RegSet is a set of registers. The zero value is empty.
 type RegSet [RegLimit / 64]uint64

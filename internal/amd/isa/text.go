@@ -82,7 +82,7 @@ func (o Operand) String() string {
 	case Null:
 		return "null"
 	case Special:
-		return SpecialSource(o.Value).name()
+		return specialNames[SpecialSource(o.Value)]
 	default:
 		return "off"
 	}
@@ -101,31 +101,20 @@ func (o Operand) registerText() string {
 	return file + "[" + strconv.Itoa(number) + ":" + strconv.Itoa(number+int(o.Count)-1) + "]"
 }
 
-// name is empty for a code that is no special source.
-func (s SpecialSource) name() string {
-	const exitingWave, ldsDirect = 239, 254
-	switch s {
-	case SharedBase:
-		return "src_shared_base"
-	case SharedLimit:
-		return "src_shared_limit"
-	case PrivateBase:
-		return "src_private_base"
-	case PrivateLimit:
-		return "src_private_limit"
-	case exitingWave:
-		return "src_pops_exiting_wave_id"
-	case VCCIsZero:
-		return "src_vccz"
-	case ExecIsZero:
-		return "src_execz"
-	case SCCValue:
-		return "src_scc"
-	case ldsDirect:
-		return "src_lds_direct"
-	}
-	return ""
+// specialNames is empty for a code that is no special source.
+var specialNames = [256]string{
+	SharedBase:   "src_shared_base",
+	SharedLimit:  "src_shared_limit",
+	PrivateBase:  "src_private_base",
+	PrivateLimit: "src_private_limit",
+	exitingWave:  "src_pops_exiting_wave_id",
+	VCCIsZero:    "src_vccz",
+	ExecIsZero:   "src_execz",
+	SCCValue:     "src_scc",
+	ldsDirect:    "src_lds_direct",
 }
+
+const exitingWave, ldsDirect = 239, 254
 
 func (in *Instruction) immediateText() string {
 	_, branches := in.BranchTarget(0)
