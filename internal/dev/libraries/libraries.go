@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/sim/codeobject"
 	"gpudbg/wave"
 )
@@ -66,11 +67,7 @@ func Each(t testing.TB, library string, visit func(arch wave.Arch, object []byte
 		if strings.Contains(name, "gfx") && !slices.ContainsFunc(GPUs, func(arch wave.Arch) bool { return strings.Contains(name, string(arch)) }) {
 			continue
 		}
-		file, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		objects, err := codeobject.Split(file)
+		objects, err := codeobject.Split(testenv.ReadFile(t, path))
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
 		}

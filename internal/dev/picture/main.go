@@ -13,33 +13,24 @@ import (
 )
 
 func main() {
-	width, height := flag.Int("width", 168, "columns"), flag.Int("height", 44, "rows")
-	theme := flag.String("theme", "dark", "dark or light")
 	wait := flag.String("wait", "help", "text that shows that the program has started")
-	keys := flag.String("keys", "", "keys to press first, as tmux names them")
 	flag.Parse()
-	if err := run(*width, *height, *theme, *wait, strings.Fields(*keys), strings.Join(flag.Args(), " ")); err != nil {
+	if err := run(*wait, strings.Join(flag.Args(), " ")); err != nil {
 		fmt.Fprintln(os.Stderr, "picture:", err)
 		os.Exit(1)
 	}
 }
 
-func run(width, height int, theme, wait string, keys []string, commandLine string) error {
-	terminal, err := tmux.Start(width, height, "export TERM=xterm-256color COLORTERM=truecolor GPUDBG_THEME="+theme+"; unset TMUX NO_COLOR; "+commandLine)
+const width, height = 168, 44
+
+func run(wait, commandLine string) error {
+	terminal, err := tmux.Start(width, height, "export TERM=xterm-256color COLORTERM=truecolor GPUDBG_THEME=dark; unset TMUX NO_COLOR; "+commandLine)
 	if err != nil {
 		return err
 	}
 	defer terminal.Close()
 	if _, err := terminal.WaitFor(wait); err != nil {
 		return err
-	}
-	for _, key := range keys {
-		if err := settle(terminal); err != nil {
-			return err
-		}
-		if _, err := terminal.Do("send-keys", key); err != nil {
-			return err
-		}
 	}
 	if err := settle(terminal); err != nil {
 		return err
@@ -48,7 +39,7 @@ func run(width, height int, theme, wait string, keys []string, commandLine strin
 	if err != nil {
 		return err
 	}
-	_, err = os.Stdout.WriteString(svg(parse(screen), width, theme == "light"))
+	_, err = os.Stdout.WriteString(svg(parse(screen)))
 	return err
 }
 

@@ -74,11 +74,8 @@ var boxes = map[rune]string{
 	'━': "m-4 0h8", '┃': "m0-8v16", '┏': "m4 0h-4v8", '┓': "m-4 0h4v8", '┗': "m4 0h-4v-8", '┛': "m-4 0h4v-8",
 }
 
-func svg(rows [][]cell, columns int, light bool) string {
-	paper, ink := "#14171f", "#d5dae5"
-	if light {
-		paper, ink = "#ffffff", "#1f2430"
-	}
+func svg(rows [][]cell) string {
+	const paper, ink = "#14171f", "#d5dae5"
 	var backs, lines, text strings.Builder
 	for y, row := range rows {
 		top := margin + y*cellHeight
@@ -122,7 +119,7 @@ func svg(rows [][]cell, columns int, light bool) string {
 <g fill="none">%s</g>
 <g fill="%s">%s</g>
 </svg>
-`, columns*cellWidth+2*margin, len(rows)*cellHeight+2*margin, paper, &backs, &lines, ink, &text)
+`, width*cellWidth+2*margin, len(rows)*cellHeight+2*margin, paper, &backs, &lines, ink, &text)
 }
 
 func (l look) attributes() string {

@@ -9,10 +9,12 @@ import (
 	"sync"
 	"testing"
 
+	"gpudbg/internal/base/lazy"
+
 	"golang.org/x/sys/unix"
 )
 
-var built sync.Map // program name → func() error
+var built lazy.Map[string, error]
 
 // Program builds one of our commands, such as "gpucore", as users get it, and
 // returns its path. All are in one folder, which can go on a test's PATH.
@@ -20,8 +22,7 @@ func Program(t testing.TB, name string) string {
 	t.Helper()
 	unignoreSignals()
 	path := filepath.Join(Root(), "bin", "test", name)
-	once, _ := built.LoadOrStore(name, sync.OnceValue(func() error { return build(name, path) }))
-	if err := once.(func() error)(); err != nil {
+	if err := built.Get(name, func() error { return build(name, path) }); err != nil {
 		t.Fatal(err)
 	}
 	return path

@@ -4,6 +4,7 @@
 package testenv
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
@@ -30,10 +31,7 @@ var Root = sync.OnceValue(func() string {
 // SharedDir returns the folder that holds the corpus and the oracle: $GPUDBG_SHARED,
 // or "shared" beside the checkout.
 func SharedDir() string {
-	if dir := os.Getenv("GPUDBG_SHARED"); dir != "" {
-		return dir
-	}
-	return filepath.Join(Root(), "..", "shared")
+	return cmp.Or(os.Getenv("GPUDBG_SHARED"), filepath.Join(Root(), "..", "shared"))
 }
 
 // Missing skips the test for lack of something, or fails it in CI.

@@ -4,8 +4,9 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
+
+	"gpudbg/internal/base/lazy"
 )
 
 // llvmVersion is the release that the tests hold for. Older ones lack the newer GPUs.
@@ -13,7 +14,7 @@ const llvmVersion = "22"
 
 var (
 	llvmBanner = regexp.MustCompile(`(version|LLD) ` + llvmVersion + `\.`)
-	banners    sync.Map // path → output of --version
+	banners    lazy.Map[string, string]
 )
 
 // Tool returns the path of a program. For LLVM's, give the name without a version.
@@ -42,10 +43,8 @@ func llvmTool(t testing.TB, name string) string {
 }
 
 func banner(path string) string {
-	if known, ok := banners.Load(path); ok {
-		return known.(string)
-	}
-	output, _ := exec.Command(path, "--version").Output() // no output is no match
-	banners.Store(path, string(output))
-	return string(output)
+	return banners.Get(path, func() string {
+		output, _ := exec.Command(path, "--version").Output() // no output is no match
+		return string(output)
+	})
 }

@@ -7,7 +7,6 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -45,11 +44,7 @@ func Compile(t testing.TB, source string, arch wave.Arch, flags ...string) []byt
 	if output, err := exec.Command(testenv.Tool(t, "clang"), args...).CombinedOutput(); err != nil {
 		t.Fatalf("clang: %v\n%s", err, output)
 	}
-	data, err := os.ReadFile(out)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
+	return testenv.ReadFile(t, out)
 }
 
 // Memory is a process's memory from LoadAddress on.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -67,12 +68,7 @@ func (t *Terminal) WaitUntil(ready func(screen string) bool) (string, error) {
 // WaitFor returns the screen's text as soon as it holds all the parts.
 func (t *Terminal) WaitFor(parts ...string) (string, error) {
 	screen, err := t.WaitUntil(func(screen string) bool {
-		for _, part := range parts {
-			if !strings.Contains(screen, part) {
-				return false
-			}
-		}
-		return true
+		return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(screen, part) })
 	})
 	if err != nil {
 		err = fmt.Errorf("waiting for %q: %w", parts, err)

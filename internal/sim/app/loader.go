@@ -65,7 +65,7 @@ func (p *program) load(object *codeobject.Object, uri string) wave.Address {
 	image, err := object.Load(base)
 	p.check(err)
 	p.writeBytes(base, image)
-	if offset, ok := object.Symbol(assertionSymbol); ok {
+	if offset, ok := object.Defined[assertionSymbol]; ok {
 		p.assertion.Store(uint64(base + offset))
 	}
 	first := load[wave.Address](p, p.rDebug+listOffset, 1)[0]

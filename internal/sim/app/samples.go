@@ -3,6 +3,7 @@
 package app
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -61,7 +62,7 @@ func (s Sample) Run(options Options, adjust SampleOptions) error {
 		}
 		if p.check(err); err == nil {
 			only := &object.Kernels[0]
-			s.run(&sampleRun{p, kernel{only, p.load(object, "") + only.Descriptor}, adjust.Rounds})
+			s.run(&sampleRun{p, kernel{only, p.load(object, "") + only.Descriptor}, max(adjust.Rounds, 0)})
 		}
 	})
 }
@@ -135,16 +136,9 @@ func digits(r *sampleRun, oddBase int32) {
 	}))
 }
 
-func (r *sampleRun) roundsOr(usual int) int {
-	if r.rounds > 0 {
-		return r.rounds
-	}
-	return usual
-}
-
 func mix(r *sampleRun) {
 	const n, size = 384, 128
-	rounds := r.roundsOr(1000)
+	rounds := cmp.Or(r.rounds, 1000)
 	out := buffer(r, "out", make([]uint32, n))
 	r.launch(r.kernel, line(n, size), encode(out), encode(int32(rounds)))
 
@@ -162,7 +156,7 @@ func mix(r *sampleRun) {
 
 func checkpoint(r *sampleRun) {
 	const n = 128
-	rounds := r.roundsOr(3)
+	rounds := cmp.Or(r.rounds, 3)
 	out := buffer(r, "out", make([]int32, n))
 	r.launch(r.kernel, line(n, 64), encode(out), encode(int32(rounds)))
 	expect(r, "out", out, series(n, func(i int) int32 { return int32(rounds*i + rounds*(rounds-1)/2) }))

@@ -30,10 +30,11 @@ type Object struct {
 	// LoadedSize is the span of its segments, from address 0.
 	LoadedSize uint64
 	Kernels    []Kernel
+	// Defined has each dynamic symbol's distance from the load address.
+	Defined map[string]wave.Address
 
 	elf     *elf.File
 	symbols []elf.Symbol
-	defined map[string]wave.Address
 }
 
 // Kernel is what the metadata says of a kernel.
@@ -72,13 +73,13 @@ func Parse(file []byte) (*Object, error) {
 	case f.Type != elf.ET_DYN:
 		return nil, errors.New("the code object is not linked: run 'ld.lld -shared' on it")
 	}
-	o := &Object{File: file, Arch: ArchOf(file), elf: f, defined: map[string]wave.Address{}}
+	o := &Object{File: file, Arch: ArchOf(file), elf: f, Defined: map[string]wave.Address{}}
 	if o.symbols, err = f.DynamicSymbols(); err != nil {
 		return nil, fmt.Errorf("reading the code object's symbols: %w", err)
 	}
 	for _, s := range o.symbols {
 		if s.Section != elf.SHN_UNDEF {
-			o.defined[s.Name] = wave.Address(s.Value)
+			o.Defined[s.Name] = wave.Address(s.Value)
 		}
 	}
 	for _, segment := range f.Progs {
@@ -93,12 +94,6 @@ func Parse(file []byte) (*Object, error) {
 		return nil, fmt.Errorf("reading the code object's metadata: %w", err)
 	}
 	return o, nil
-}
-
-// Symbol returns a dynamic symbol's distance from the load address.
-func (o *Object) Symbol(name string) (wave.Address, bool) {
-	offset, found := o.defined[name]
-	return offset, found
 }
 
 // metadataNotes has one for each kernel in a library that was assembled in parts.
@@ -146,7 +141,7 @@ func (o *Object) readMetadata() error {
 	for i := range o.Kernels {
 		k := &o.Kernels[i]
 		var found bool
-		if k.Descriptor, found = o.Symbol(k.Symbol); !found {
+		if k.Descriptor, found = o.Defined[k.Symbol]; !found {
 			return fmt.Errorf("there is no symbol %q", k.Symbol)
 		}
 		if k.KernargSize > largestKernargs ||

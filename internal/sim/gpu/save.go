@@ -151,17 +151,13 @@ func bitIf(condition bool, bit uint32) uint32 {
 }
 
 func appendWords(image []byte, words []uint32) []byte {
-	for _, word := range words {
-		image = binary.LittleEndian.AppendUint32(image, word)
-	}
+	image, _ = binary.Append(image, binary.LittleEndian, words) // they have a fixed size
 	return image
 }
 
 func takeWords(words []uint32, image []byte) (rest []byte) {
-	for i := range words {
-		words[i] = binary.LittleEndian.Uint32(image[4*i:])
-	}
-	return image[4*len(words):]
+	n, _ := binary.Decode(image, binary.LittleEndian, words) // the image is as long as it was saved
+	return image[n:]
 }
 
 func (d *dispatch) appendRecord(image []byte, w *hardwareWave) []byte {
