@@ -9,8 +9,9 @@ import (
 	"gpudbg/internal/host/procfs"
 )
 
-// ownTracees keeps a wait away from the children that other goroutines start.
-const ownTracees = unix.WALL | unix.WNOTHREAD | unix.WNOHANG
+// ownTracees keeps a wait away from the children that other goroutines start, even on this
+// thread before it was the tracer's: WCLONE leaves out ordinary children, unless they are traced.
+const ownTracees = unix.WCLONE | unix.WNOTHREAD | unix.WNOHANG
 
 // signalInfo is the siginfo_t of a kill or of a wait, on 64-bit Linux.
 type signalInfo struct {

@@ -1,6 +1,7 @@
 package tracer
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -67,6 +68,23 @@ func TestOnlyTheProgramIsAnnounced(t *testing.T) {
 			t.Fatal(err)
 		}
 		<-exits
+	}
+}
+
+// The tracer's thread may have started a child for another goroutine, before it became the tracer's.
+func TestAnUntracedChildOfItsThreadIsLeftAlone(t *testing.T) {
+	tracer, child := New(Hooks{}), exec.Command("true")
+	defer tracer.Close()
+	err := tracer.Do(func() error {
+		err := child.Start()
+		if err == nil {
+			err = unix.Waitid(unix.P_PID, child.Process.Pid, &unix.Siginfo{}, unix.WEXITED|unix.WNOWAIT, nil)
+			tracer.handleReport()
+		}
+		return err
+	})
+	if err := errors.Join(err, child.Wait()); err != nil {
+		t.Error(err)
 	}
 }
 
