@@ -66,6 +66,14 @@ func IsPacked(r io.ReaderAt) bool {
 
 // NewReader returns the contents of r, unpacked if need be. Closing it does not close r.
 func NewReader(r io.Reader) (io.ReadCloser, error) {
+	plain, err := openStream(r)
+	if err != nil {
+		return nil, err
+	}
+	return io.NopCloser(plain), nil
+}
+
+func openStream(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReader(r)
 	start, err := buffered.Peek(magicSize)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -73,13 +81,13 @@ func NewReader(r io.Reader) (io.ReadCloser, error) {
 	}
 	open := compressionOf(start)
 	if open == nil {
-		return io.NopCloser(buffered), nil
+		return buffered, nil
 	}
 	plain, err := open(buffered, windowFor(r))
 	if err != nil {
 		return nil, fmt.Errorf("the compressed data is damaged: %w", err)
 	}
-	return io.NopCloser(plain), nil
+	return plain, nil
 }
 
 // windowFor bounds how far back a zstd frame may refer. The decoder takes that much
@@ -100,16 +108,20 @@ func openZstd(packed io.Reader, window uint64) (io.Reader, error) {
 
 // zstdReader starts no goroutine, so it needs no closing.
 type zstdReader struct {
-	io.Reader
-	window uint64
+	decoder *zstd.Decoder
+	window  uint64
 }
 
 func (z zstdReader) Read(p []byte) (int, error) {
-	n, err := z.Reader.Read(p)
+	n, err := z.decoder.Read(p)
+	return n, z.explained(err)
+}
+
+func (z zstdReader) explained(err error) error {
 	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 		err = fmt.Errorf("it needs a window over the limit of %s: unpack it first with `zstd -d --long=31`", terminal.Size(z.window))
 	}
-	return n, err
+	return err
 }
 
 // Text returns r as UTF-8 without a byte order mark. UTF-16 is known by its mark.

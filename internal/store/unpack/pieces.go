@@ -4,22 +4,15 @@ import (
 	"errors"
 	"io"
 	"os"
-	"runtime"
-	"slices"
 	"sort"
 	"sync"
-
-	"github.com/klauspost/compress/s2"
 
 	"gpudbg/internal/store/sparse"
 )
 
 const (
-	// pieceSize is the unit of random access, and batchSize that of unpacking.
+	// pieceSize is the unit of random access.
 	pieceSize = 64 << 10
-	batchSize = 1 << 20
-	// maxWorkers is as many as one decoder keeps busy.
-	maxWorkers = 4
 	// firstLead is how much before a missing piece is kept with it. It grows eightfold with each new pass.
 	firstLead = 16 << 20
 )
@@ -45,69 +38,22 @@ type pieces struct {
 		sync.Mutex
 		stream   io.Reader
 		at, lead int64
+		packer   packer
 	}
 }
 
-// firstPass reads the whole stream. Its workers take turns at the decoder, and pack what they got meanwhile.
-type firstPass struct {
-	*pieces
-	*intake
-	turn    sync.Mutex
-	failure error
-}
-
-func (p *pieces) fill(in *intake) error {
-	pass := &firstPass{pieces: p, intake: in}
-	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), maxWorkers) - 1 {
-		workers.Go(pass.work)
+// drop reports whether a piece needs no keeping, as zeros never do, nor bulk once the budget is spent.
+func (p *pieces) drop(number int64, piece []byte, bulk []Span) bool {
+	offset := number * pieceSize
+	switch i := sort.Search(len(bulk), func(i int) bool { return bulk[i].End >= offset+pieceSize }); {
+	case sparse.IsZero(piece):
+		p.spool.mark(number, zeros)
+	case i < len(bulk) && bulk[i].Start <= offset && p.spool.used.Load() >= bulkBudget:
+		p.spool.mark(number, leftOut)
+	default:
+		return false
 	}
-	pass.work()
-	workers.Wait()
-	p.size = in.read
-	return pass.failure
-}
-
-func (f *firstPass) work() {
-	var buffer, scratch []byte
-	for err := error(nil); ; {
-		f.turn.Lock()
-		if f.failure == nil {
-			f.failure = err
-		}
-		if f.ended || f.failure != nil {
-			f.turn.Unlock()
-			return
-		}
-		if buffer == nil {
-			buffer, scratch = make([]byte, batchSize), make([]byte, s2.MaxEncodedLen(pieceSize))
-		}
-		offset := f.read
-		var batch []byte
-		batch, f.failure = f.next(buffer)
-		bulk := f.plan.Bulk
-		f.turn.Unlock()
-		err = f.keep(batch, offset, scratch, bulk)
-	}
-}
-
-// keep stores the pieces of a batch, but those in bulk only while the budget lasts.
-func (p *pieces) keep(batch []byte, offset int64, scratch []byte, bulk []Span) (err error) {
-	for piece := range slices.Chunk(batch, pieceSize) {
-		i := sort.Search(len(bulk), func(i int) bool { return bulk[i].End >= offset+pieceSize })
-		switch number := offset / pieceSize; {
-		case sparse.IsZero(piece):
-			p.spool.mark(number, zeros)
-		case i < len(bulk) && bulk[i].Start <= offset && p.spool.used() >= bulkBudget:
-			p.spool.mark(number, leftOut)
-		default:
-			if err = p.spool.add(number, s2.Encode(scratch, piece)); err != nil {
-				return tempError(err)
-			}
-		}
-		offset += pieceSize
-	}
-	return nil
+	return true
 }
 
 // fetch unpacks up to a piece that was left out. Reading on costs no new pass, and reading back only a few.
@@ -125,13 +71,13 @@ func (p *pieces) fetch(number int64) (err error) {
 		}
 		pass.at, pass.lead = 0, min(max(8*pass.lead, firstLead), MaxSize)
 	}
-	buffer, scratch := make([]byte, pieceSize), make([]byte, s2.MaxEncodedLen(pieceSize))
+	buffer := make([]byte, pieceSize)
 	for ; err == nil && pass.at <= offset; pass.at += pieceSize {
 		piece := buffer[:min(pieceSize, p.size-pass.at)]
 		if _, err = io.ReadFull(pass.stream, piece); err != nil {
 			pass.stream, err = nil, errors.New("the compressed file has changed since it was opened")
-		} else if offset-pass.at <= pass.lead && p.spool.find(pass.at/pieceSize) == leftOut {
-			err = p.keep(piece, pass.at, scratch, nil)
+		} else if n := pass.at / pieceSize; offset-pass.at <= pass.lead && p.spool.find(n) == leftOut {
+			err = p.spool.add(n, pass.packer.pack(piece))
 		}
 	}
 	return err

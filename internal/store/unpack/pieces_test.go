@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -52,7 +53,7 @@ func TestBulkIsLeftOutAndFetchedIfItIsRead(t *testing.T) {
 	f := open()
 	read(f, 39<<20, 2<<20)
 	if f.Size != int64(len(plain)) || f.Damage != nil || f.pieces.spool.file != nil || f.pieces.later.stream != nil {
-		t.Errorf("%d bytes with %v took a spool of %d, or a second pass", f.Size, f.Damage, f.pieces.spool.used())
+		t.Errorf("%d bytes with %v took a spool of %d, or a second pass", f.Size, f.Damage, f.pieces.spool.used.Load())
 	}
 	if got, want := f.ZerosAt(7, 1<<30), int64(300_001/pieceSize*pieceSize-7); got != want || f.ZerosAt(7, 9) != 9 {
 		t.Errorf("got %d zeros, want %d", got, want)
@@ -92,4 +93,27 @@ func FuzzZstd(f *testing.F) {
 			t.Errorf("got %d bytes and %v, want %d and %v", len(got), err, len(want), wantErr)
 		}
 	})
+}
+
+func TestPiecesComeBackWhereverTheDecodersBlocksEnd(t *testing.T) {
+	for _, size := range []int{1, pieceSize, headSize, headSize + 1, 9<<20 + 5} {
+		plain, path := mixed(size), filepath.Join(t.TempDir(), "core.zst")
+		var packed []byte
+		for frame := range slices.Chunk(plain, 3*pieceSize-777) {
+			packed = append(packed, zstdOf(frame)...)
+		}
+		for _, cut := range []bool{false, size > 2*headSize} {
+			if cut {
+				packed = packed[:len(packed)*2/3]
+			}
+			check(t, os.WriteFile(path, packed, 0o600))
+			f, err := Open(path, Options{})
+			check(t, err)
+			got, err := io.ReadAll(io.NewSectionReader(f, 0, f.Size))
+			check(t, errors.Join(err, f.Close()))
+			if !bytes.HasPrefix(plain, got) || len(got) < size/2 || (len(got) < size) != cut || (f.Damage != nil) != cut {
+				t.Errorf("of %d bytes (cut: %v), %d came back, with %v", size, cut, len(got), f.Damage)
+			}
+		}
+	}
 }

@@ -2,9 +2,11 @@ package unpack
 
 import (
 	"os"
+	"slices"
 	"sync"
+	"sync/atomic"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/pierrec/lz4/v4"
 
 	"gpudbg/internal/store/safefile"
 )
@@ -30,6 +32,8 @@ type spool struct {
 	file    *os.File
 	written int64
 	memory  []byte
+	// used is the sum of both.
+	used atomic.Int64
 }
 
 func (s *spool) find(number int64) place {
@@ -51,29 +55,43 @@ func (s *spool) set(number int64, where place) {
 	s.places[number] = where
 }
 
-func (s *spool) used() int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.written + int64(len(s.memory))
-}
-
 func (s *spool) add(number int64, packed []byte) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.memory == nil {
+		// Room that goes unused costs nothing, but growing copies it all.
+		s.memory = make([]byte, 0, spoolInMemory)
+	}
 	if len(s.memory)+len(packed) > spoolInMemory {
 		if s.file == nil {
 			if s.file, err = safefile.Scratch(""); err != nil {
-				return err
+				return tempError(err)
 			}
 		}
 		if _, err := s.file.WriteAt(s.memory, s.written); err != nil {
-			return err
+			return tempError(err)
 		}
 		s.written, s.memory = s.written+int64(len(s.memory)), s.memory[:0]
 	}
 	s.set(number, place((s.written+int64(len(s.memory)))<<sizeBits|int64(len(packed))))
 	s.memory = append(s.memory, packed...)
+	s.used.Add(int64(len(packed)))
 	return nil
+}
+
+// packer compresses pieces, each into the room of the last. S2 packs faster than LZ4,
+// but takes seven times as long to unpack the runs of zeros among a wave's registers.
+type packer struct {
+	lz4.Compressor
+	room []byte
+}
+
+func (p *packer) pack(piece []byte) []byte {
+	if p.room == nil {
+		p.room = make([]byte, lz4.CompressBlockBound(pieceSize))
+	}
+	n, _ := p.CompressBlock(piece, p.room) // it has room for the worst
+	return p.room[:n]
 }
 
 var packedBuffers = sync.Pool{New: func() any { return new([1 << sizeBits]byte) }}
@@ -94,7 +112,9 @@ func (s *spool) load(where place, buffer []byte) (piece []byte, err error) {
 			return nil, err
 		}
 	}
-	return s2.Decode(buffer, packed)
+	buffer = slices.Grow(buffer[:0], pieceSize)[:pieceSize]
+	n, err := lz4.UncompressBlock(packed, buffer)
+	return buffer[:n], err
 }
 
 func (s *spool) close() {

@@ -75,16 +75,15 @@ func Open(path string, options Options) (*File, error) {
 }
 
 func (f *File) unpack(options Options) error {
-	stream, err := NewReader(&countingReader{r: f.file, total: f.Size, report: options.Progress})
+	stream, err := openStream(&countingReader{r: f.file, total: f.Size, report: options.Progress})
 	if err != nil {
 		return err
 	}
-	in := &intake{stream: stream, makePlan: options.Plan}
 	f.pieces = &pieces{packed: f.file}
-	if err = f.pieces.fill(in); err == nil && in.read == 0 && in.damage != nil {
-		return fmt.Errorf("the compressed data is damaged or cannot be read: %w", in.damage)
+	f.Damage, err = f.pieces.fill(stream, options.Plan)
+	if f.Size = f.pieces.size; err == nil && f.Size == 0 && f.Damage != nil {
+		return fmt.Errorf("the compressed data is damaged or cannot be read: %w", f.Damage)
 	}
-	f.Size, f.Damage = in.read, in.damage
 	return err
 }
 
@@ -124,34 +123,6 @@ func (f *File) Close() error {
 		f.pieces.spool.close()
 	}
 	return f.file.Close()
-}
-
-// intake reads a stream within its plan and a limit.
-type intake struct {
-	stream   io.Reader
-	makePlan func(head []byte) (Plan, error)
-	plan     Plan
-	read     int64
-	ended    bool
-	// damage is why the stream broke off.
-	damage error
-}
-
-// next fills buffer, unless the stream ends.
-func (in *intake) next(buffer []byte) (_ []byte, err error) {
-	n, readErr := ReadSome(in.stream, buffer)
-	if in.read == 0 && in.makePlan != nil && (n > 0 || errors.Is(readErr, io.EOF)) {
-		if in.plan, err = in.makePlan(buffer[:n]); err != nil {
-			return nil, err
-		}
-	}
-	if in.read += int64(n); in.read > MaxSize {
-		return nil, errTooLarge
-	}
-	if in.ended = readErr != nil || in.plan.Size > 0 && in.read > in.plan.Size; !errors.Is(readErr, io.EOF) {
-		in.damage = readErr
-	}
-	return buffer[:n], nil
 }
 
 // ReadSome is io.ReadFull, but keeps a clean end apart from a stream that breaks off.
