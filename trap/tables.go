@@ -5,17 +5,19 @@ import "gpudbg/wave"
 // The positions here are those of the runtime's trap handlers (trap_handler.s,
 // trap_handler_gfx12.s) and of AMD's debugger library (architecture.cpp).
 
+var gfx9, gfx942, gfx12 = gfx9Hardware(), gfx942Hardware(), gfx12Hardware()
+
 var families = []*Family{
-	{"gfx900", []wave.Arch{"gfx900", "gfx906"}, gfx9Hardware(), gfx9Bookkeeping(), OldestVersion},
-	{"gfx908", []wave.Arch{"gfx908"}, gfx9Hardware(), gfx9Bookkeeping(), OldestVersion},
-	{"gfx90a", []wave.Arch{"gfx90a"}, gfx9Hardware(), gfx9Bookkeeping(), OldestVersion},
-	{"gfx942", []wave.Arch{"gfx940", "gfx941", "gfx942"}, gfx942Hardware(), gfx942Bookkeeping(), 0},
-	{"gfx950", []wave.Arch{"gfx950"}, gfx942Hardware(), gfx942Bookkeeping(), 0},
-	{"gfx1010", []wave.Arch{"gfx1010", "gfx1011", "gfx1012"}, gfx9Hardware(), gfx9Bookkeeping(), OldestVersion},
-	{"gfx1030", []wave.Arch{"gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"}, gfx9Hardware(), gfx9Bookkeeping(), 0},
+	{"gfx900", []wave.Arch{"gfx900", "gfx906"}, gfx9, gfx9Bookkeeping(), OldestVersion},
+	{"gfx908", []wave.Arch{"gfx908"}, gfx9, gfx9Bookkeeping(), OldestVersion},
+	{"gfx90a", []wave.Arch{"gfx90a"}, gfx9, gfx9Bookkeeping(), OldestVersion},
+	{"gfx942", []wave.Arch{"gfx940", "gfx941", "gfx942"}, gfx942, gfx942Bookkeeping(), 0},
+	{"gfx950", []wave.Arch{"gfx950"}, gfx942, gfx942Bookkeeping(), 0},
+	{"gfx1010", []wave.Arch{"gfx1010", "gfx1011", "gfx1012"}, gfx9, gfx9Bookkeeping(), OldestVersion},
+	{"gfx1030", []wave.Arch{"gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"}, gfx9, gfx9Bookkeeping(), 0},
 	{"gfx1100", []wave.Arch{"gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"}, gfx11Hardware(), gfx9Bookkeeping(), versionParksRDNA},
-	{"gfx1200", []wave.Arch{"gfx1200", "gfx1201"}, gfx12Hardware(), gfx12Bookkeeping(), versionParksRDNA},
-	{"gfx1250", []wave.Arch{"gfx1250"}, gfx12Hardware(), gfx1250Bookkeeping(), 0},
+	{"gfx1200", []wave.Arch{"gfx1200", "gfx1201"}, gfx12, gfx12Bookkeeping(), versionParksRDNA},
+	{"gfx1250", []wave.Arch{"gfx1250"}, gfx12, gfx1250Bookkeeping(), 0},
 }
 
 func bit(name string, in register, position uint8) field { return field{name, in, position, 1} }

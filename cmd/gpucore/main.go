@@ -28,20 +28,20 @@ job.tar.gz/node3/core.
 
 Exit status: 0 done (a dump that shows a crash is a success), 1 failed, 2 bad usage.`,
 	}
-	root.AddCommand(
-		explainCommand(),
-		inspectCommand(),
-		tuiCommand(),
-		dapCommand(),
-		wavesCommand(),
-		shrinkCommand(),
-		mergeCommand(),
-		extractCommand(),
-		triageCommand(),
-		collectCommand(),
-		logCommand(),
-		doctorCommand(),
-	)
+	commands := map[string]func() *cobra.Command{
+		"explain": explainCommand, "inspect": inspectCommand, "tui": tuiCommand, "dap": dapCommand,
+		"waves": wavesCommand, "shrink": shrinkCommand, "merge": mergeCommand, "extract": extractCommand,
+		"triage": triageCommand, "collect": collectCommand, "log": logCommand, "doctor": doctorCommand,
+	}
+	// Making the others would take a twentieth of the time for a small dump.
+	if len(os.Args) > 1 && commands[os.Args[1]] != nil {
+		root.AddCommand(commands[os.Args[1]]())
+		root.CompletionOptions.DisableDefaultCmd = true
+	} else {
+		for _, command := range commands {
+			root.AddCommand(command())
+		}
+	}
 	root.SetArgs(cli.AcceptGDBFlags(root, os.Args[1:]))
 	return root
 }

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"gpudbg/internal/base/lazy"
 	"gpudbg/wave"
 )
 
@@ -68,7 +68,7 @@ func (s HostStack) Doing() string {
 }
 
 // binding matches the C names of PyTorch's and Cython's methods.
-var binding = regexp.MustCompile(`^.*THPVariable_(\w+).*|^__pyx_pw_\w*_\d+(\w+)$`)
+var binding = lazy.Regexp(`^.*THPVariable_(\w+).*|^__pyx_pw_\w*_\d+(\w+)$`)
 
 // callee names what was called from outside some frames, past decorators and the interpreter's own glue.
 func (s HostStack) callee() string {
@@ -79,7 +79,7 @@ func (s HostStack) callee() string {
 		case isStandardLibrary(string(f.File)):
 			return path.Base(strings.TrimSuffix(strings.TrimSuffix(string(f.File), ".py"), "/__init__")) + "." + string(f.Function)
 		case binding.MatchString(string(f.Function)):
-			return binding.ReplaceAllString(string(f.Function), "$1$2")
+			return binding().ReplaceAllString(string(f.Function), "$1$2")
 		default:
 			return shortName(f.Function)
 		}

@@ -109,19 +109,25 @@ func (w *Wave) ZeroUnknown() {
 }
 
 // Clone returns a copy that shares nothing with w.
-func (w *Wave) Clone() *Wave {
-	clone := *w
+func (w *Wave) Clone() *Wave { return w.CloneInto(new(Wave)) }
+
+// CloneInto is Clone in the room of another wave, which it returns.
+func (w *Wave) CloneInto(clone *Wave) *Wave {
+	room := clone.vectors
+	*clone = *w
 	clone.spills = maps.Clone(w.spills)
 	for i, v := range w.vectors {
-		if v != nil {
-			copied := *v
-			if v.spills != nil {
-				copied.spills = new(*v.spills)
-			}
-			clone.vectors[i] = &copied
+		if v == nil {
+			continue
+		}
+		if clone.vectors[i] = room[i]; room[i] == nil {
+			clone.vectors[i] = new(vector)
+		}
+		if *clone.vectors[i] = *v; v.spills != nil {
+			clone.vectors[i].spills = new(*v.spills)
 		}
 	}
-	return &clone
+	return clone
 }
 
 const allLanes = ^wave.LaneMask(0)

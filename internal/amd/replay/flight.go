@@ -86,12 +86,14 @@ func (f *flight) completed(s *issued) bool {
 }
 
 func (f *flight) markReached(s *issued) {
+	last := ^wave.Address(0)
 	for lane := range ((s.Undecided | s.Plausible) &^ (s.Maybe | s.Local | s.Private)).All() {
 		if f.reached == nil {
 			f.reached = map[judged]bool{}
 		}
-		page := s.Address[lane] &^ (finding.PageSize - 1)
-		f.reached[judged{page, wave.Read}], f.reached[judged{page, s.op.Access.Kind}] = true, true
+		if page := s.Address[lane] &^ (finding.PageSize - 1); page != last {
+			f.reached[judged{page, wave.Read}], f.reached[judged{page, s.op.Access.Kind}], last = true, true, page
+		}
 	}
 }
 

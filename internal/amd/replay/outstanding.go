@@ -77,13 +77,24 @@ func (p *Program) outstanding(s *Subject) (accesses []*pending, open bool) {
 	if f == nil || f.opAt(s.Wave.PC) == nil {
 		return nil, true
 	}
+	open = f.open
 	for _, counter := range faultCounters {
-		w := walk{program: p, subject: s, counter: counter, forward: map[*op][]*op{}, backward: map[*op][]*op{}, open: f.open}
+		if f.ignores(counter) {
+			continue
+		}
+		w := walk{program: p, subject: s, counter: counter, forward: map[*op][]*op{}, backward: map[*op][]*op{}}
 		w.run(f.opAt(s.Wave.PC))
 		accesses, open = append(accesses, w.found...), open || w.open
 	}
 	slices.SortStableFunc(accesses, func(a, b *pending) int { return cmp.Compare(b.distance, a.distance) })
 	return accesses, open
+}
+
+// ignores reports whether a walk is sure to find nothing and to stay within f. With no wait to end it, that is the longest kind.
+func (f *function) ignores(c isa.Counter) bool {
+	return f.kernel && 2*len(f.ops) < maxWalk && !slices.ContainsFunc(f.ops, func(o *op) bool {
+		return o.Flow == isa.Call || o.Counters.Has(c) || o.wait.Counters.Has(c)
+	})
 }
 
 func (w *walk) run(stop *op) {

@@ -92,24 +92,27 @@ func (s *search) rebuild(access *pending, agreement *Agreement) *Suspect {
 		later[i] = later[i+1].Union(o.writes)
 	}
 	everyLane := wave.FirstLanes(s.program.target.Lanes())
-	start := s.saved.Clone()
-	start.Forget(later[0])
-	if execLost {
-		active, found := s.narrowedExec(narrowing, later[0])
-		if execLost = !found; execLost {
+	var active wave.LaneMask
+	execChanged := execLost
+	if execChanged {
+		var found bool
+		if active, found = s.narrowedExec(narrowing, later[0]); !found {
 			active = everyLane
 		}
-		start.SetExec(active)
+		execLost = !found
 	}
 	stack := &stackMemory{image: &s.image, stale: map[wave.Address]bool{}, grew: true}
 	s.machine.Memory, s.machine.Bias = stack, interp.Nearest
 	if access.stackWritten || execLost {
 		s.machine.Memory = noMemory{}
 	}
-	var state *interp.Wave
+	state := &s.rebuilt
 	for before := *agreement; stack.grew; {
 		stack.restart()
-		*agreement, state = before, start.Clone()
+		*agreement = before
+		if s.saved.CloneInto(state).Forget(later[0]); execChanged {
+			state.SetExec(active)
+		}
 		s.rerun(state, chain, later, execLost, agreement)
 		if state.PC = access.pc; access.Access.Kind != wave.Read {
 			// It may itself overwrite what its address was loaded from.

@@ -31,6 +31,8 @@ type search struct {
 	// launch is nil if the wave cannot be started again.
 	launch *interp.Launch
 	saved  *interp.Wave
+	// rebuilt serves each access in turn whose address is worked out from saved.
+	rebuilt interp.Wave
 	// comparable lists the registers that were saved, the cheapest to compare first.
 	comparable []isa.Reg
 	// firm are those that at the stop are the same however the hardware approximates, as after an integer division.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"gpudbg/wave"
 )
@@ -164,7 +165,7 @@ func declarator(name, mark string) string {
 	return name + " " + mark
 }
 
-var builtins = func() map[string]*Type {
+var builtins = sync.OnceValue(func() map[string]*Type {
 	types := map[string]*Type{"void": Void}
 	add := func(kind TypeKind, size uint64, names ...string) {
 		for _, name := range names {
@@ -185,7 +186,7 @@ var builtins = func() map[string]*Type {
 	add(Float, 4, "float", "f32")
 	add(Float, 8, "double", "f64")
 	return types
-}()
+})
 
 // Builtin returns a type that needs no debug info: "unsigned int", "uint64_t", "bf16". Else nil.
-func Builtin(name string) *Type { return builtins[name] }
+func Builtin(name string) *Type { return builtins()[name] }

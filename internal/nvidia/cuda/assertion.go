@@ -3,10 +3,10 @@ package cuda
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/diagnose/finding"
 	"gpudbg/internal/nvidia/sass"
 	"gpudbg/wave"
@@ -149,11 +149,11 @@ func (w *warp) Trapped() (trapped wave.LaneMask) {
 	return trapped
 }
 
-var sentence = regexp.MustCompile(`[ -~]{16,}\x00`)
+var sentence = lazy.Regexp(`[ -~]{16,}\x00`)
 
 // textsAmong returns the message that a kernel was passed by value, as PyTorch's _assert_async is, if there is just one.
 func textsAmong(arguments []byte) []string {
-	found := sentence.FindAllIndex(arguments, 2)
+	found := sentence().FindAllIndex(arguments, 2)
 	if len(found) != 1 {
 		return nil
 	}

@@ -2,11 +2,11 @@ package cuda
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"gpudbg/internal/base/lazy"
 	"gpudbg/internal/nvidia/sass"
 )
 
@@ -51,15 +51,15 @@ func limitOf(c sass.Comparison) int64 {
 }
 
 var (
-	quoted = regexp.MustCompile(`"[^"]*"|->`)
+	quoted = lazy.Regexp(`"[^"]*"|->`)
 	// lowerBound is any that asks for more than a sign, and alternative an "or" or a "not".
-	lowerBound, alternative = regexp.MustCompile(`>=?\s*[^\s=0-]|\b[1-9]\d*\s*<=?\s*[a-zA-Z_]`), regexp.MustCompile(`\|\||![^=]`)
-	upperBound              = regexp.MustCompile(`[^<]<[^<=]`)
+	lowerBound, alternative = lazy.Regexp(`>=?\s*[^\s=0-]|\b[1-9]\d*\s*<=?\s*[a-zA-Z_]`), lazy.Regexp(`\|\||![^=]`)
+	upperBound              = lazy.Regexp(`[^<]<[^<=]`)
 )
 
 // exceeds reports whether a test shows a value that is too large for an expression that only asks for a range.
 func exceeds(c sass.Comparison, expression string) bool {
-	code := quoted.ReplaceAllString(expression, " ")
+	code := quoted().ReplaceAllString(expression, " ")
 	value, known := c.Terms[0].Value.Get()
 	return known && (c.Splits == sass.Less || c.Splits == sass.Greater && c.Terms[1].Literal) && limitOf(c) >= 0 && value >= limitOf(c) &&
 		upperBound.MatchString(code) && !lowerBound.MatchString(code) && !alternative.MatchString(code)

@@ -77,12 +77,12 @@ func (in Instruction) opcode() opcode { return in.op }
 func (in Instruction) form() uint64 { return in.bits(formField, 3) }
 
 // Name returns the mnemonic without its modifiers, or "" for an unknown instruction.
-func (in Instruction) Name() string { return opcodes[in.opcode()].name }
+func (in Instruction) Name() string { return opcodes()[in.opcode()].name }
 
-func (in Instruction) class() class { return opcodes[in.opcode()].class }
+func (in Instruction) class() class { return opcodes()[in.opcode()].class }
 
 // uniform reports whether the instruction runs once for the warp, on uniform registers.
-func (in Instruction) uniform() bool { return opcodes[in.op].uniform }
+func (in Instruction) uniform() bool { return opcodes()[in.op].uniform }
 
 // File is a set of registers.
 type File uint8
@@ -229,7 +229,7 @@ func (in Instruction) wide() bool {
 
 // results returns how many registers the instruction may write from its destination on.
 func (in Instruction) results() int {
-	switch results := opcodes[in.op].results; {
+	switch results := opcodes()[in.op].results; {
 	case in.op == opSYNCS && in.TestsPhase():
 		return 0
 	case in.op == opLDCU && in.form() != 3 && in.form() != 4:
@@ -249,7 +249,7 @@ func (in Instruction) results() int {
 // writes returns every register that the instruction may write.
 func (in Instruction) writes() registerSet {
 	var set registerSet
-	info := opcodes[in.op]
+	info := opcodes()[in.op]
 	if info.class == call || info.class == unknown {
 		return allRegisters
 	}

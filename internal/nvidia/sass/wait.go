@@ -132,7 +132,7 @@ func (c *Code) pollIn(loop []step) polling {
 			return polling{}
 		case class == barrier, class == store && a.Space == wave.Local:
 			relay = true
-		case isAccess && opcodes[in.op].results == 0:
+		case isAccess && opcodes()[in.op].results == 0:
 			return polling{}
 		case isAccess:
 			polls = append(polls, s)

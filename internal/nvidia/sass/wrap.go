@@ -53,7 +53,7 @@ func (r *Recovery) trace(at moment, register Register, v value) value {
 	var w finding.Wrap
 	switch operation := in.operation(); {
 	// With a carry, it is half of a 64-bit sum.
-	case in.wide() || in.bit(extendedBit) && operation != opSHF || opcodes[in.op].predicates > 0 && !in.predicate(predicateOut).constant():
+	case in.wide() || in.bit(extendedBit) && operation != opSHF || opcodes()[in.op].predicates > 0 && !in.predicate(predicateOut).constant():
 	case operation == opIMAD:
 		w = finding.Product(pc, term(a), term(b), term(c))
 	case operation == opIADD3:
