@@ -46,7 +46,7 @@ func explain(t *testing.T, backend string, waited time.Duration, scripts []strin
 		if text == noFile {
 			continue
 		}
-		dump, err := reader.Read(bytes.NewReader(testflight.Pickle(groups, script(backend, text))), testflight.Start.Add(waited))
+		dump, err := reader.Read(bytes.NewReader(testflight.Pickle(groups, script(backend, text))), 0, testflight.Start.Add(waited))
 		if err != nil {
 			t.Fatal(err)
 		}

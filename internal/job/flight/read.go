@@ -63,13 +63,16 @@ type scratch struct {
 	tree tree
 }
 
-// Read reads one dump, which was written at that time. It leaves the rank, path and host to the caller.
-func (r *Reader) Read(from io.Reader, written time.Time) (*Dump, error) {
+// Read reads one dump, which was written at that time and has at least that size. It leaves the rank, path and host to the caller.
+func (r *Reader) Read(from io.Reader, size int64, written time.Time) (*Dump, error) {
 	s, _ := r.scratch.Get().(*scratch)
 	if s == nil {
 		s = &scratch{}
 	}
 	defer r.scratch.Put(s)
+	// A buffer that doubles its way there clears up to four times the file's size.
+	s.file.Reset()
+	s.file.Grow(int(min(size, maxSize)) + bytes.MinRead)
 	dump, err := r.read(s, from, written)
 	if err != nil {
 		return nil, fmt.Errorf("a flight recorder's dump, but %w", err)
@@ -78,7 +81,6 @@ func (r *Reader) Read(from io.Reader, written time.Time) (*Dump, error) {
 }
 
 func (r *Reader) read(s *scratch, from io.Reader, written time.Time) (*Dump, error) {
-	s.file.Reset()
 	buffered := bufio.NewReader(from)
 	if head, _ := buffered.Peek(3); isPickle(head) {
 		from = buffered

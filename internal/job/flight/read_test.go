@@ -24,7 +24,7 @@ import (
 
 var written = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func read(data []byte) (*Dump, error) { return new(Reader).Read(bytes.NewReader(data), written) }
+func read(data []byte) (*Dump, error) { return new(Reader).Read(bytes.NewReader(data), 0, written) }
 
 // asJSON decodes a pickle with an independent reader.
 func asJSON(t testing.TB, pickle []byte) []byte {
@@ -163,7 +163,7 @@ func BenchmarkRead(b *testing.B) {
 	var reader Reader
 	b.SetBytes(int64(len(data)))
 	for b.Loop() {
-		if _, err := reader.Read(bytes.NewReader(data), written); err != nil {
+		if _, err := reader.Read(bytes.NewReader(data), 0, written); err != nil {
 			b.Fatal(err)
 		}
 	}

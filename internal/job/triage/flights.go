@@ -30,7 +30,7 @@ func (r *run) readFlight(f *file, contents io.Reader) *harvest {
 	if rank < 0 || rank >= flight.MaxRanks {
 		return r.refuse(f, errRankless)
 	}
-	dump, err := r.flights.Read(contents, time.Unix(0, f.modified))
+	dump, err := r.flights.Read(contents, f.size, time.Unix(0, f.modified))
 	if err != nil {
 		return r.refuse(f, err)
 	}
