@@ -2,11 +2,8 @@ package unpack
 
 import (
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
-
-	"github.com/pierrec/lz4/v4"
 
 	"gpudbg/internal/store/safefile"
 )
@@ -79,21 +76,6 @@ func (s *spool) add(number int64, packed []byte) (err error) {
 	return nil
 }
 
-// packer compresses pieces, each into the room of the last. S2 packs faster than LZ4,
-// but takes seven times as long to unpack the runs of zeros among a wave's registers.
-type packer struct {
-	lz4.Compressor
-	room []byte
-}
-
-func (p *packer) pack(piece []byte) []byte {
-	if p.room == nil {
-		p.room = make([]byte, lz4.CompressBlockBound(pieceSize))
-	}
-	n, _ := p.CompressBlock(piece, p.room) // it has room for the worst
-	return p.room[:n]
-}
-
 var packedBuffers = sync.Pool{New: func() any { return new([1 << sizeBits]byte) }}
 
 // load unpacks a piece into buffer, if that is large enough.
@@ -112,9 +94,7 @@ func (s *spool) load(where place, buffer []byte) (piece []byte, err error) {
 			return nil, err
 		}
 	}
-	buffer = slices.Grow(buffer[:0], pieceSize)[:pieceSize]
-	n, err := lz4.UncompressBlock(packed, buffer)
-	return buffer[:n], err
+	return unpackPiece(packed, buffer)
 }
 
 func (s *spool) close() {
