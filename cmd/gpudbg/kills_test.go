@@ -132,7 +132,9 @@ func TestWatcherIsKilledWhileRecording(t *testing.T) {
 }
 
 // sleepingJob has threads that run, wait for a lock, and sleep in calls that a stop would break off.
-const sleepingJob = `import ctypes, os, select, subprocess, sys, threading
+const sleepingJob = `import ctypes, os, select, signal, subprocess, sys, threading
+# Linux queues an ignored signal for a traced process, and that too would break the calls off.
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
 def poll():
     print("woken:", ctypes.CDLL(None).epoll_wait(waiting.fileno(), ctypes.create_string_buffer(16), 1, -1), flush=True)
     os._exit(3)
