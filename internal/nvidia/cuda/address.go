@@ -59,6 +59,10 @@ func (w *warp) judge(e *execution, lane int, address wave.Address) (judgement, s
 		return guiltyIf(address%wave.Address(a.Size) != 0), fmt.Sprintf("not a multiple of %d", a.Size)
 	case w.exception == invalidAddressSpace && a.Space == wave.Generic && a.Kind == wave.Atomic && space == wave.PrivateLane:
 		return guilty, "in local memory, which atomics cannot address"
+	case w.exception == invalidAddressSpace && a.Space == wave.Global:
+		if window, _ := w.resolve(wave.Generic, address); window != wave.Global {
+			return guilty, "in the window of shared or local memory, which a global access cannot address"
+		}
 	case w.exception == illegalAddress && space == wave.Global:
 		return w.judgeGlobal(a, address)
 	case space == wave.Local:

@@ -15,7 +15,7 @@ import (
 const (
 	LaneRegisters, LaneTable, WarpTable, SMTable = laneRegisters, laneTable, warpTable, smTable
 	RelocatedCubin, ShrinkRecord                 = relocatedCubin, shrinkRecord
-	LaneException                                = laneException
+	LaneException, InvalidAddressSpace           = laneException, invalidAddressSpace
 )
 
 var (

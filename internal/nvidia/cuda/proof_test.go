@@ -45,6 +45,26 @@ func TestOnlyProvenLanesAreNamed(t *testing.T) {
 	}
 }
 
+func TestGlobalAccessIntoTheSharedWindow(t *testing.T) {
+	data := cuda.Patch(t, cuda.Fixture(t, "illegal_inline"), cuda.LaneTable, func(s cuda.Place, lanes []byte) {
+		for lane := range slices.Chunk(lanes, s.RowSize) {
+			put32(lane[cuda.LaneException:], min(uint32(lane[cuda.LaneException]), 1)*uint32(cuda.InvalidAddressSpace))
+		}
+	})
+	snapshot := cuda.OpenBytes(t, data).Snapshot
+	before := verdictOf(t, cuda.Fixture(t, "illegal_inline"))
+	table, window := before.FaultAddress.Value-wave.Address(before.Origin.Offset), snapshot.Agents[0].LocalAperture.Start
+	data = cuda.Patch(t, data, cuda.LaneRegisters, func(s cuda.Place, registers []byte) {
+		if s.Row == 13 {
+			binary.LittleEndian.PutUint64(registers[4*2:], uint64(int64(window-table)/4))
+			put32(registers[4*7:], uint32(window>>32))
+		}
+	})
+	if v := verdictOf(t, data); !slices.Equal(v.FaultingLanes, []int{13}) || v.FaultAddress.Value != window {
+		t.Errorf("lanes %v at %v, want 13 at %v: %q", v.FaultingLanes, v.FaultAddress, window, v.Evidence)
+	}
+}
+
 func TestFaultOutlivesItsWarp(t *testing.T) {
 	v := verdictOf(t, cuda.Patch(t, cuda.Fixture(t, "illegal_inline"), cuda.WarpTable, func(s cuda.Place, warps []byte) { put32(warps[s.RowSize+12:], 0) }))
 	if v.Fault != wave.MemoryViolation || v.Line != 7 || v.Kernel != "gather_rows<float, 128>" || v.WaveCount != 3 ||

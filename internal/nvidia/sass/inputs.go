@@ -7,7 +7,8 @@ func (r *Recovery) load(at moment, half int) value {
 	in := r.code.instructions[at.step]
 	a, _ := in.Access()
 	address := r.address(at, a)
-	if !address.ok || a.Size < 4 || r.timeless {
+	// A later turn's index says nothing of this one's.
+	if !address.ok || a.Size < 4 || r.timeless || r.Drifted {
 		return value{}
 	}
 	v := word(r.lane.Memory(a.Space, wave.Address(address.n)+wave.Address(4*half)))

@@ -55,6 +55,28 @@ func TestAddressIsRecoveredOnlyWhereProven(t *testing.T) {
 	}
 }
 
+// indexedLane has the index 3 at every address.
+type indexedLane struct{ fakeLane }
+
+func (indexedLane) Memory(wave.Space, wave.Address) (uint32, bool) { return 3, true }
+
+func TestIndexIsNotReadFromALaterTurn(t *testing.T) {
+	var (
+		firstIndex = Instruction{low: 0x000000ff00087202, high: 0x00000f00} // MOV R8, RZ
+		loadIndex  = Instruction{low: 0x0000000408057981, high: 0x0c1e1900} // LDG.E R5, desc[UR4][R8.64]
+		nextIndex  = Instruction{low: 0x0000000408087810, high: 0x07ffe0ff} // IADD3 R8, R8, 0x4, RZ
+		backSix    = Instruction{low: 0xfffffffc00e40947, high: 0x0383ffff} // @P0 BRA to six before it
+	)
+	lane := indexedLane{fakeLane{{General, 3}: 0x7f00, {General, 6}: 0x1000, {General, 7}: 0x7f00, {General, 8}: 4, {General, 9}: 0x7f00}}
+	for want, step := range map[bool]Instruction{true: nop, false: nextIndex} {
+		code := NewCode(0, assemble(firstIndex, loadIndex, pointerPlusIndex, loadOverAddress, zeroIndex, step, nop, backSix, exit), 90)
+		access, _ := code.instructions[3].Access()
+		if got, ok := code.Recover(code.Passage(3*Size, 6*Size), lane).Drifting(6 * Size).Address(access); ok != want {
+			t.Errorf("with %v: %v, %v", step, got, ok)
+		}
+	}
+}
+
 func TestLanesMayHaveSkippedAnAccess(t *testing.T) {
 	p := NewCode(0, assemble(skipOne, loadFlag, nop, exit), 90).Passage(Size, 3*Size)
 	if !p.Possible || p.Forced {
