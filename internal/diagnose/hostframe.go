@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpudbg/internal/base/lazy"
+	"gpudbg/internal/debuginfo/symbols"
 	"gpudbg/wave"
 )
 
@@ -35,7 +36,7 @@ const (
 
 var (
 	frameworkFile = lazy.Regexp(`-packages/(torch|triton|cupy\w*|jax\w*|numba\w*|tensorflow|cuda)/|/torchinductor_[^/]*/|/inductor_cache/|` +
-		`^<(frozen |eval_with_key>)|^/usr/include/|/include/(c\+\+|crt|hip|cuda_runtime)|tmpxft_`)
+		`^<(frozen |eval_with_key>)|/include/cuda_runtime|tmpxft_`)
 	frameworkObject = lazy.Regexp(`(^|/)(python[\d.]*t?|lib(python|c\b|pthread|stdc\+\+|ffi|cu(da|blas|dnn|fft|rand|solver|sparse)|nccl|rccl|amdhip|hip|roc|MIOpen|torch|c10)[^/]*|ld-[^/]*|recorder-[0-9a-f]+\.so|gpusim|_ctypes[^/]*|_*triton_launcher[^/]*)$`)
 	// CUDA's runtime and the stubs that <<<>>> calls are linked into the program.
 	frameworkFunction = lazy.Regexp(`^(_start$|libcudart_static_|__cuda|cuda[A-Z]|hip[A-Z]|__(wrapper__)?device_stub_|(std|cub|thrust|cutlass)::)|::__device_stub__`)
@@ -47,7 +48,7 @@ func ownerOf(f wave.HostFrame) Owner {
 	switch {
 	case frameworkFile.MatchString(f.File) || frameworkFile.MatchString(f.Object) || frameworkObject.MatchString(f.Object):
 		return FrameworkCode
-	case isStandardLibrary(f.File) || isStandardLibrary(f.Object):
+	case isStandardLibrary(f.File) || isStandardLibrary(f.Object) || symbols.IsToolchain("", f.File):
 		return FrameworkCode
 	case f.Language == wave.Native && (frameworkFunction.MatchString(f.Function) || f.Function == ""):
 		return FrameworkCode

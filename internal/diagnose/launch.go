@@ -126,7 +126,10 @@ func (q *inquiry) joinLaunch() {
 	}
 	v.Launch = &Launch{LaunchCall: q.launchCall(found.Calls[0], string(v.KernelSymbol)), Confidence: Certain, Others: []LaunchCall{}}
 	for _, c := range found.Calls[1:min(len(found.Calls), mostCalls)] {
-		v.Launch.Others = append(v.Launch.Others, q.launchCall(c, string(v.KernelSymbol)))
+		// A full list may have left out the one from elsewhere.
+		if other := q.launchCall(c, string(v.KernelSymbol)); len(found.Calls) >= mostCalls || !other.looksLike(v.Launch.LaunchCall) {
+			v.Launch.Others = append(v.Launch.Others, other)
+		}
 	}
 	switch {
 	case len(v.Launch.Others) > 0:
@@ -137,6 +140,14 @@ func (q *inquiry) joinLaunch() {
 		q.note("%s", found.Doubt)
 	}
 	q.joinBuffers(found.Buffers)
+}
+
+// looksLike reports whether two calls differ only in their way through the framework.
+func (c LaunchCall) looksLike(other LaunchCall) bool {
+	own := func(stack HostStack) HostStack {
+		return slices.DeleteFunc(slices.Clone(stack), func(f HostFrame) bool { return f.Owner == FrameworkCode })
+	}
+	return c.Operator == other.Operator && c.Replay == other.Replay && c.Stack.Where() != "" && slices.Equal(own(c.Stack), own(other.Stack))
 }
 
 // launchPhrase is the sentence that ends a summary, after a space, or "".

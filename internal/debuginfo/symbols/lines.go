@@ -30,7 +30,7 @@ func (t *Table) Places(pc wave.Address) []Place {
 		}
 		for i := range chain {
 			chain[i].Inlined = i < len(chain)-1
-			chain[i].Toolchain = isToolchain(chain[i].Function, chain[i].File)
+			chain[i].Toolchain = IsToolchain(chain[i].Function, chain[i].File)
 		}
 		if f != nil && debug != nil && !o.HasLines() && !chain[0].Toolchain {
 			t.warn("%s %s: compile with %s to get source lines, which does not slow it down", o.Name(), NoLineTable, f.contents.dialect.lineFlag())

@@ -202,7 +202,8 @@ func FileName(file string) string {
 	return "<CuPy source>"
 }
 
-func isToolchain(function, file string) bool {
+// IsToolchain reports whether code is the compiler's or a GPU runtime's.
+func IsToolchain(function, file string) bool {
 	// With -G, NVIDIA's intrinsics become functions with reserved names and no lines.
 	if file == "" && strings.HasPrefix(function, "__") {
 		return true
