@@ -5,7 +5,10 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+
+	"gpudbg/internal/dev/testenv"
 )
 
 // suite is a group of measurements. Each lives in a file of its own.
@@ -50,6 +53,10 @@ func runSuites(chosen []string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
+	// The file that the linker has written starts most of a millisecond slower than a copy, which is what users run.
+	if err := os.CopyFS(filepath.Join(dir, "bin"), os.DirFS(filepath.Join(testenv.Root(), "bin"))); err != nil {
+		return err
+	}
 	b, failed := &bench{dir: dir}, 0
 	for _, s := range suites {
 		if len(chosen) > 0 && !slices.Contains(chosen, s.name) {

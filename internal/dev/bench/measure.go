@@ -20,8 +20,8 @@ type bench struct {
 	met, missed int
 }
 
-// program returns one of our commands, as `make build` left it.
-func (*bench) program(name string) string { return filepath.Join(testenv.Root(), "bin", name) }
+// program returns one of our commands, as it would be installed.
+func (b *bench) program(name string) string { return filepath.Join(b.dir, "bin", name) }
 
 // shared returns a path in the folder of the corpus and the oracle.
 func (*bench) shared(elem ...string) string {
