@@ -39,6 +39,9 @@ func (c *context) submit(running bool) {
 	}
 }
 
+// preempt is what happens to a running kernel when another process wants the GPU.
+func (c *context) preempt() { c.commands[len(c.commands)-4] ^= 1 }
+
 // answerQuery also lists the queries in ./queries, for tests to wait for.
 func answerQuery(args []string) {
 	if list, err := os.OpenFile("queries", os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {

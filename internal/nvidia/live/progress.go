@@ -1,6 +1,7 @@
 package live
 
 import (
+	"encoding/binary"
 	"hash/maphash"
 	"io"
 	"os"
@@ -59,7 +60,7 @@ func hashCommands(pid procfs.PID) uint64 {
 	buffer, read := make([]byte, 256<<10), int64(0)
 	for _, m := range mappings.Mappings {
 		if holdsCommands(m) {
-			n, _ := io.CopyBuffer(&hash, io.NewSectionReader(memory, int64(m.Start), int64(m.Size())), buffer)
+			n, _ := io.CopyBuffer(withoutFlags{&hash}, io.NewSectionReader(memory, int64(m.Start), int64(m.Size())), buffer)
 			read += n
 		}
 	}
@@ -67,6 +68,19 @@ func hashCommands(pid procfs.PID) uint64 {
 		return 0
 	}
 	return hash.Sum64()
+}
+
+// withoutFlags turns each word that is 1 into 0. The driver has such a flag for each warp,
+// which changes all the time while another process takes turns with it on the GPU.
+type withoutFlags struct{ io.Writer }
+
+func (w withoutFlags) Write(words []byte) (int, error) {
+	for rest := words; len(rest) >= 4; rest = rest[4:] {
+		if binary.LittleEndian.Uint32(rest) == 1 {
+			rest[0] = 0
+		}
+	}
+	return w.Writer.Write(words)
 }
 
 // load says which processes have a kernel running. A job's processes share one answer of nvidia-smi.
