@@ -133,6 +133,8 @@ func TestNVIDIAFaultIsNeverHidden(t *testing.T) {
 	output := m.start("gpudbg watch -o dumps -- cudajob -cut 40 fault fault.raw").ends(1)
 	m.match(output, "its GPU faulted, but what the driver wrote is no dump")
 	m.match(output, "CUDA error")
+	m.match(m.start("gpudbg watch -o dumps -- cudajob -hide fault fault.raw").ends(1), "ended well although its GPU faulted")
+	m.match(m.start("gpudbg watch -o dumps -- sh -c 'cudajob fault fault.raw; true'").ends(0), "CUDA error")
 
 	job := m.start("gpudbg watch -o dumps -- cudajob -after go fault fault.raw")
 	job.await("launched")
@@ -140,6 +142,19 @@ func TestNVIDIAFaultIsNeverHidden(t *testing.T) {
 	m.run("sh -c 'while kill -0 " + job.pid() + "; do sleep 0.01; done'")
 	m.write("go", "")
 	job.await("CUDA error")
+}
+
+// A server may catch the error and live on, so the verdict cannot wait for its end.
+func TestNVIDIAFaultWithoutADump(t *testing.T) {
+	m := newStandIn(t)
+	m.run(testenv.Tool(t, "gcc") + " -shared -fPIC -w -pthread -o libdriver.so " + testenv.Fixture("..", "internal/host/recorder/testdata/driver.c"))
+	m.write("serve.py", `import ctypes, sys
+driver = ctypes.CDLL("./libdriver.so")
+driver.cuptiSubscribe(), driver.fault()
+while not (status := driver.cuCtxSynchronize()): pass
+print("caught", status, flush=True)`)
+	output := m.start("gpudbg watch -o dumps -- " + testenv.Tool(t, "python3") + " serve.py").ends(0)
+	m.match(output, `(?s)CUDA error 719, but the driver makes no dumps once a profiler.*Host now.*serve\.py:4.*wrote.*caught 719`)
 }
 
 func TestNVIDIAHang(t *testing.T) {

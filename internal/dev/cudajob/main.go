@@ -25,6 +25,7 @@ var (
 	after   = flag.String("after", "", "wait for this `FILE` before a fault, or before a healthy end")
 	collect = flag.String("collect", "", "wait for this `FILE` between the fault and the dump's first byte")
 	pause   = flag.String("pause", "", "wait for this `FILE` in the middle of the dump")
+	hide    = flag.Bool("hide", false, "tell the program that all went well")
 	cut     = flag.Int("cut", 0, "break the dump off after `N` bytes")
 )
 
@@ -48,6 +49,7 @@ func main() {
 		if time.Sleep(5 * time.Millisecond); flag.Arg(0) == "busy" {
 			gpu.submit(true)
 		}
+		gpu.preempt()
 	}
 	if flag.Arg(0) != "fault" {
 		fmt.Println("results are right")
@@ -56,7 +58,9 @@ func main() {
 	if os.Getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") == "1" {
 		dump()
 	}
-	log.Fatal("CUDA error: an illegal memory access was encountered")
+	if !*hide {
+		log.Fatal("CUDA error: an illegal memory access was encountered")
+	}
 }
 
 func must[T any](value T, err error) T {

@@ -167,12 +167,20 @@ func TestHangIsNotEndedUnasked(t *testing.T) {
 	match(t, last, "await_flag.*holds 41")
 }
 
+// Each preempts the other, which changes the driver's memory as progress does.
+func TestHangsOnASharedGPU(t *testing.T) {
+	t.Parallel()
+	dir := compile(t, "laden")
+	output, _ := start(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "2s", "--end-job", "--", "sh", "-c", "./app 0 16 spin & ./app 0 16 spin; wait").finish()
+	match(t, output, "(?s)no progress.*wrote.*wrote")
+}
+
 func TestProfilerBesideTheRecorder(t *testing.T) {
 	t.Parallel()
 	dir := workspace(t, filepath.Join(*programs, "profiled"))
 	output, status := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "python3", "profiled.py").finish()
 	keepResults(t, dir, output)
-	if match(t, output, "(?s)kernels seen: 20.*Assertion.*no dumps once a profiler.*profiled.py:10"); status == 0 {
+	if match(t, output, "(?s)kernels seen: 20.*Assertion.*no dumps once a profiler.*profiled.py:10.*Host now"); status == 0 {
 		t.Errorf("it ended with %d", status)
 	}
 }

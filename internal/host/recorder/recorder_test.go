@@ -174,6 +174,15 @@ func TestVerdictNamesTheLaunch(t *testing.T) {
 	}
 }
 
+func TestOneLineIsNotSeveralPlaces(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "cuda")
+	record := b.python(testenv.Pythons(t)["3.12"], `pass`+"\n"+`for i in 0, 1: exec(compile("\n" * i + "launch()", "/site-packages/torch/graphs.py", "exec"))`)
+	if l := b.verdict(record).Launch; l.Stack.Where() != "jöb.py:2" || len(l.Others) > 0 || l.Confidence != diagnose.Certain {
+		t.Errorf("%+v", l)
+	}
+}
+
 func TestEqualLaunchesAreToldApartByNumber(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, "cuda")
@@ -191,11 +200,16 @@ func TestDumpOfAKilledWatcherBecomesAFile(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, "hip")
 	b.native(true, "1")
-	for target, stays := range map[string]bool{"/proc/0/fd/7": false, "/proc/self/fd/1": true, "/nowhere": true} {
-		script := `export CUDA_COREDUMP_FILE=$0/dump.%p CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory; echo $0/dump.$$; /bin/ln -s $1 $0/dump.$$; exec $0/native k 1 1 1`
-		output, _ := b.record(true, "/bin/sh", "-c", script, b.dir, target)
-		if _, err := os.Lstat(strings.Fields(output)[0]); (err == nil) != stays {
-			t.Errorf("a link to %s: %v", target, err)
+	for _, c := range []struct{ target, flags, want string }{
+		{"/proc/0/fd/7", "skip_global_memory", ""},
+		{"/proc/0/fd/7", "skip_abort", "/dev/null"},
+		{"/proc/self/exe", "skip_global_memory", "/proc/self/exe"},
+		{"/nowhere", "skip_global_memory", "/nowhere"},
+	} {
+		script := `export CUDA_COREDUMP_FILE=$0/dump.%p CUDA_COREDUMP_GENERATION_FLAGS=$2; echo $0/dump.$$; /bin/ln -s $1 $0/dump.$$; exec $0/native k 1 1 1 fault sync`
+		output, _ := b.record(true, "/bin/sh", "-c", script, b.dir, c.target, c.flags)
+		if got, _ := os.Readlink(strings.Fields(output)[0]); got != c.want {
+			t.Errorf("%+v: the link leads to %q", c, got)
 		}
 	}
 }
@@ -245,14 +259,14 @@ func TestJobsOwnPreloadIsCalled(t *testing.T) {
 func TestLateFaultIsNotHidden(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, "hip")
-	for _, records := range []bool{false, true} {
-		output, record := b.native(records, "1", "fault")
+	for wait, records := range map[string]bool{"sync": false, "free": true, "copy": true} {
+		output, record := b.native(records, "1", "fault", wait)
 		if code, _ := record.Failure(); output != "dumped\nstatus 710\n" || code != 710 || !record.Guarding() || !slices.Equal(record.FaultPages(), []wave.Address{0x7000}) {
 			t.Errorf("it printed %q, and the record has error %d at %v", output, code, record.FaultPages())
 		}
 		b.expect(record, map[bool]string{true: `Launched by native.c:18\.`, false: "--no-record"}[records])
 	}
-	bare := exec.Command(b.dir+"/native", "k", "1", "1", "1", "fault")
+	bare := exec.Command(b.dir+"/native", "k", "1", "1", "1", "fault", "free")
 	bare.Env = []string{"LD_LIBRARY_PATH=" + b.dir}
 	if output, _ := bare.Output(); string(output) != "status 0\n" {
 		t.Errorf("without the library the stand-in must hide the fault, but it printed %q", output)

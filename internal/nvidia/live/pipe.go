@@ -3,6 +3,7 @@ package live
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,6 +15,9 @@ import (
 
 	"gpudbg/internal/host/procfs"
 )
+
+// errNoDump is what the recorder's library says with a zero byte, while it holds the process at its fault.
+var errNoDump = errors.New("NVIDIA's driver gave no dump")
 
 // openPipe makes the name of the process's dump lead into a pipe of ours, so that the driver's
 // file never exists. It is a link and no FIFO: if we are killed, the driver's open must fail,
@@ -37,10 +41,15 @@ func (p *process) openPipe() (await func(), err error) {
 		defer out.Close()
 		defer p.unlink()
 		stream := bufio.NewReader(out)
-		if _, err := stream.Peek(1); err != nil {
+		first, err := stream.Peek(1)
+		if err != nil {
 			return
 		}
-		p.begin()
+		p.unlink() // So the library knows that a dump has come.
+		if p.begin(); first[0] == 0 {
+			p.err = errNoDump
+			return
+		}
 		_ = in.Close()
 		_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, chunkSize) }) // Only for speed.
 		p.dump, p.release, p.err = receive(stream, p.driver.options.Dir)

@@ -3,6 +3,7 @@ package live
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -160,13 +161,11 @@ func (p *process) Poll() (faulted bool, err error) {
 }
 
 func (p *process) AwaitFault() (*source.Moment, string, error) {
-	if !closed(p.begun) {
-		p.taken = true
-		moment, err := p.withoutWarps(p.origin, p.failure())
-		return moment, "GPU fault", err
-	}
 	moment, err := p.take()
-	if err != nil {
+	if errors.Is(err, errNoDump) {
+		moment, err := p.withoutWarps(p.origin, cmp.Or(p.failure(), err.Error()))
+		return moment, "GPU fault", err
+	} else if err != nil {
 		return nil, "", fmt.Errorf("its GPU faulted, but %w", err)
 	}
 	event := "a GPU dump that something else asked for"
@@ -192,7 +191,7 @@ func (p *process) failure() string {
 	case profiled:
 		return fmt.Sprintf("the job got CUDA error %d, but %s", code, afterProfiler)
 	default:
-		why := cmp.Or(whyNoDump(p.env), "its own messages may say why")
+		why := cmp.Or(whyNoDump(p.env), "it may lose one while other processes use the same GPU")
 		if command, status := inside.Refusal(); status != 0 {
 			why = fmt.Sprintf("the kernel refused its command %#x with status %#x", command, status)
 		}
@@ -214,11 +213,11 @@ func faultOf(snapshot *wave.Snapshot) wave.Fault {
 	return wave.NoFault
 }
 
-// take waits for the end of a dump that has begun.
+// take waits for the end of a dump that has begun, or for a process that has gone.
 func (p *process) take() (*source.Moment, error) {
 	<-p.settled
-	if p.taken = true; p.err != nil {
-		return nil, p.err
+	if p.taken = true; p.dump == nil {
+		return nil, cmp.Or(p.err, errNoDump)
 	}
 	dump, hasMemory := cuda.DumpOf(p.dump.Snapshot), !p.env.Flags().Has(settings.SkipGlobalMemory) && !p.env.On(settings.Lightweight)
 	if p.dump.Origin = p.origin; p.hostMap != nil {
@@ -234,7 +233,7 @@ func (p *process) take() (*source.Moment, error) {
 			dump.Borrow(inside.ReadPage)
 		}
 	}
-	return &source.Moment{Dump: p.dump, Held: true, MayHide: inside == nil || !inside.Guarding()}, nil
+	return &source.Moment{Dump: p.dump, Held: true, MayHide: true}, nil
 }
 
 // PassFault has nothing to pass: the driver tells the program once it has written the dump.

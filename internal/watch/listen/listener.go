@@ -75,8 +75,8 @@ type listener struct {
 	// recorder is nil for a job that we did not launch, and unrecorded says why a process has no record.
 	recorder   *recorder.Recorder
 	unrecorded string
-	// unguarded is set by a fault that its program may never be told of.
-	unguarded atomic.Bool
+	// untold is set by a fault that its program was not seen to be told of.
+	untold atomic.Bool
 
 	// These belong to the tracer's thread.
 	root    procfs.PID
@@ -190,6 +190,9 @@ func (l *listener) started(start tracer.Start) {
 }
 
 func (l *listener) ended(pid procfs.PID, status unix.WaitStatus) {
+	for _, w := range l.workers[pid] {
+		w.failed.Store(status != 0)
+	}
 	l.forget(pid)
 	if pid == l.root && len(l.exited) == 0 {
 		l.exited <- status

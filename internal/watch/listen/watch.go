@@ -24,8 +24,8 @@ func Launch(argv []string, options Options) (unix.WaitStatus, error) {
 	}
 	status, err := l.runJob(argv, signals)
 	stop()
-	if err == nil && status == 0 && l.unguarded.Load() {
-		return 0, errors.New("the job ended well although its GPU faulted: without the recorder's library, NVIDIA's driver may not have told it")
+	if err == nil && status == 0 && l.untold.Load() {
+		return 0, errors.New("the job ended well although its GPU faulted: NVIDIA's driver may not have told it")
 	}
 	return status, err
 }

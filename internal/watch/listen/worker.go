@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -34,6 +35,12 @@ type worker struct {
 	stalledFor time.Duration
 	// faulted is set by the first fault, which alone is dumped: the others follow from it.
 	faulted bool
+	// mayHide says that the driver may keep that fault from the program.
+	mayHide bool
+	// awaitedDump belongs to the tracer's thread. Signals wait only once for a dump that may never come.
+	awaitedDump bool
+	// failed says that the process has ended badly.
+	failed atomic.Bool
 }
 
 func newWorker(l *listener, pid procfs.PID, process source.Process, record *recorder.Record) *worker {
@@ -48,6 +55,9 @@ func (w *worker) run() {
 	defer w.process.Close()
 	defer close(w.done)
 	w.listener.notWatching(w.pid, w.serve())
+	if w.mayHide && !w.failed.Load() && (w.record == nil || !w.record.Told()) {
+		w.listener.untold.Store(true)
+	}
 	if err := w.process.Detach(); err != nil {
 		w.listener.warn("cannot detach cleanly from process %d (%v): if it hangs, run `gpudbg rescue %[1]d`", w.pid, err)
 	}
@@ -109,9 +119,7 @@ func (w *worker) handleEvents() error {
 	} else if err == nil && !w.faulted && l.options.Dir != "" {
 		w.faulted = true
 		release, _ := l.takeSlot(context.Background())
-		if moment.MayHide {
-			l.unguarded.Store(true)
-		}
+		w.mayHide = moment.MayHide
 		w.dump(moment, event, "")
 		defer release()
 	}
@@ -132,7 +140,8 @@ const longestCollection = 25 * time.Second
 // holds reports whether a signal is put off until a dump is written.
 func (w *worker) holds(thread tracer.Thread, signal unix.Signal) bool {
 	t := w.listener.tracer
-	if w.record != nil && endsProcess(signal) && w.record.Dumping() {
+	if w.record != nil && endsProcess(signal) && w.record.Dumping() && !w.awaitedDump {
+		w.awaitedDump = true
 		w.shield.raise()
 		time.AfterFunc(longestCollection, func() { w.shield.lower(t) })
 	}

@@ -119,7 +119,7 @@ type Moment struct {
 	*coredump.Dump
 	// Held says that it can be read only until the process is let go on.
 	Held bool
-	// MayHide says that the driver may tell the program that all went well, as nothing in the process guards against it.
+	// MayHide says that the driver may tell the program that all went well.
 	MayHide bool
 }
 

@@ -42,6 +42,12 @@ bool awaits_dump(void);
 // lend.c
 void track_mappings(unsigned long request, const void *argument);
 void lend_memory(void);
+// It and call_watcher need a header, and return when the watcher has done.
+void serve_watcher(void);
+
+// watcher.c
+void outlive_watcher(void);
+void call_watcher(void);
 
 // readahead.c
 bool read_ahead(int fd, struct control *control);

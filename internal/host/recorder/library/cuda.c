@@ -34,14 +34,6 @@ static uint64_t unloads;
 HOOK(Status, cuModuleUnload, Word module) { return COUNT(unloads), CALL(cuModuleUnload, module); }
 HOOK(Status, cuLibraryUnload, Word library) { return COUNT(unloads), CALL(cuLibraryUnload, library); }
 
-#define MAY_END_CONTEXT(name) \
-  HOOK(Status, name, Word which) { return doubt_context(), CALL(name, which); }
-MAY_END_CONTEXT(cuCtxDestroy_v2)
-MAY_END_CONTEXT(cuDevicePrimaryCtxRelease)
-MAY_END_CONTEXT(cuDevicePrimaryCtxRelease_v2)
-MAY_END_CONTEXT(cuDevicePrimaryCtxReset)
-MAY_END_CONTEXT(cuDevicePrimaryCtxReset_v2)
-
 // A launch takes either kind of handle. Drivers before 12.4 lack some of these functions.
 static void describe(struct kernel *kernel, Word handle) {
   const char *name = NULL;
@@ -200,6 +192,8 @@ MAY_WAIT(cuMemcpy2D_v2)
 MAY_WAIT(cuMemcpy2D_v2_ptds)
 MAY_WAIT(cuMemcpy2DUnaligned_v2)
 MAY_WAIT(cuMemcpy2DUnaligned_v2_ptds)
+MAY_WAIT(cuMemcpy3D_v2)
+MAY_WAIT(cuMemcpy3D_v2_ptds)
 
 // These block if the host's memory is not pinned.
 #define MAY_BLOCK(name) \
@@ -208,6 +202,35 @@ MAY_BLOCK(cuMemcpyAsync)
 MAY_BLOCK(cuMemcpyAsync_ptsz)
 MAY_BLOCK(cuMemcpyDtoHAsync_v2)
 MAY_BLOCK(cuMemcpyDtoHAsync_v2_ptsz)
+
+// Contexts
+
+NEEDED(Status, cuCtxGetDevice, int *device);
+
+// Ending a context waits for its kernels, and with dumps on would wait for ever for one that faults.
+static void drain_context(void) {
+  begin_blocking(), CALL(cuCtxSynchronize), finish_dump(), end_blocking(0);
+}
+
+HOOK(Status, cuCtxDestroy_v2, Word context) {
+  Word current = 0;
+  if (context && !CALL(cuCtxGetCurrent, &current) && current == context) drain_context();
+  return doubt_context(), CALL(cuCtxDestroy_v2, context);
+}
+
+#define RESETS_DEVICE(name)                                                    \
+  HOOK(Status, name, int device) {                                             \
+    int current = -1;                                                          \
+    if (!CALL(cuCtxGetDevice, &current) && current == device) drain_context(); \
+    return doubt_context(), CALL(name, device);                                \
+  }
+RESETS_DEVICE(cuDevicePrimaryCtxReset)
+RESETS_DEVICE(cuDevicePrimaryCtxReset_v2)
+
+#define MAY_END_CONTEXT(name) \
+  HOOK(Status, name, Word device) { return doubt_context(), CALL(name, device); }
+MAY_END_CONTEXT(cuDevicePrimaryCtxRelease)
+MAY_END_CONTEXT(cuDevicePrimaryCtxRelease_v2)
 
 // Buffers
 
@@ -221,8 +244,17 @@ ALLOCATES(cuMemAllocHost_v2, PINNED)
 ALLOCATES(cuMemHostAlloc, PINNED)
 ALLOCATES_ROWS(cuMemAllocPitch_v2)
 MAPS(cuMemMap)
-FREES(cuMemFree_v2, DRIVER)
 FREES(cuMemFreeAsync, DRIVER)
 FREES(cuMemFreeAsync_ptsz, DRIVER)
-FREES(cuMemFreeHost, PINNED)
 UNMAPS(cuMemUnmap)
+
+// These wait for the GPU first, and cannot be repeated.
+#define WAITS_AND_FREES(name, source)                                      \
+  HOOK(Status, name, Word address) {                                       \
+    begin_blocking();                                                      \
+    Status status = CALL(name, address);                                   \
+    if (!status) note_free(source, address);                               \
+    return status || !address ? end_blocking(status) : guarded_afterwards(); \
+  }
+WAITS_AND_FREES(cuMemFree_v2, DRIVER)
+WAITS_AND_FREES(cuMemFreeHost, PINNED)

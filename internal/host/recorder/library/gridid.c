@@ -1,11 +1,14 @@
 // Tells apart launches that differ only in where they were made.
 //
 // NVIDIA's dump numbers its grids, but no call gives that number, and copies and graphs use numbers up.
-// Driver 580 keeps the last one within 64 KiB of the context. So that memory is compared before and after
-// an early launch, for small words that it counts up. Where none is found, launches have no number.
+// Driver 580 keeps the last one in a record that the context points to. So such memory is compared before and
+// after an early launch, for small words that it counts up. Where none is found, launches have no number.
 #include "runtime.h"
 
-enum { REACH = 512 << 10, PAGES = 2 * REACH / PAGE_SIZE, WORDS = PAGE_SIZE / 8, SEARCH_AT = 2, OTHER_GRIDS = 8, PROVEN_AT = 64 };
+enum { POINTERS = 16, REACH = 64 << 10, PAGES = POINTERS * REACH / PAGE_SIZE, WORDS = PAGE_SIZE / 8, SEARCH_AT = 2, OTHER_GRIDS = 8, PROVEN_AT = 64 };
+
+static const uint64_t *pages[PAGES];
+static int page_count;
 
 static uint64_t earlier[PAGES][WORDS];
 static const uint64_t *counters[MOST_COUNTERS];
@@ -18,7 +21,18 @@ static bool doubtful;
 
 void doubt_context(void) { STORE(doubtful, true); }
 
-static const uint64_t *page_at(int i) { return (uint64_t *)((counted_context & -PAGE_SIZE) - REACH) + i * WORDS; }
+static void remember(const uint64_t *page) {
+  for (int i = 0; i < page_count; i++)
+    if (pages[i] == page) return;
+  if (fetch(earlier[page_count], page, PAGE_SIZE) == PAGE_SIZE) pages[page_count++] = page;
+}
+
+static void remember_records(void) {
+  Word pointers[POINTERS] = {};
+  fetch(pointers, (void *)counted_context, sizeof pointers);
+  for (int i = 0; i < POINTERS; i++)
+    for (Word offset = 0; offset < REACH; offset += PAGE_SIZE) remember((uint64_t *)((pointers[i] & -PAGE_SIZE) + offset));
+}
 
 static uint64_t read_counter(const uint64_t *counter) {
   uint64_t value = 0;
@@ -34,18 +48,18 @@ struct counts before_launch(Word context) {
   if (!context || context != LOAD(counted_context)) return counts;
   STORE(launches, counts.launch = LOAD(launches) + 1);
   counts.searches = counts.launch >= SEARCH_AT && !LOAD(searched) && !__atomic_exchange_n(&searched, true, __ATOMIC_ACQ_REL);
-  for (int i = 0; counts.searches && i < PAGES; i++) fetch(earlier[i], page_at(i), PAGE_SIZE);
+  if (counts.searches) remember_records();
   for (int i = 0; i < MOST_COUNTERS; i++) counts.values[i] = read_counter(LOAD(counters[i]));
   return counts;
 }
 
 static void search(struct counts *before) {
   static uint64_t page[WORDS];
-  for (int i = 0, found = 0; i < PAGES; i++)
-    for (size_t j = 0, size = fetch(page, page_at(i), PAGE_SIZE) / 8; j < size && found < MOST_COUNTERS; j++) {
+  for (int i = 0, found = 0; i < page_count; i++)
+    for (size_t j = 0, size = fetch(page, pages[i], PAGE_SIZE) / 8; j < size && found < MOST_COUNTERS; j++) {
       if (page[j] != earlier[i][j] + 1 || page[j] - before->launch >= OTHER_GRIDS) continue;
       before->values[found] = earlier[i][j];
-      STORE(counters[found++], page_at(i) + j);
+      STORE(counters[found++], pages[i] + j);
     }
 }
 
@@ -58,8 +72,8 @@ uint64_t grid_id_after(struct counts *before) {
   for (int i = 0; i < MOST_COUNTERS; i++) {
     const uint64_t *counter = LOAD(counters[i]);
     uint64_t value = read_counter(counter);
-    // One that falls behind counts something else.
-    if (counter && value < before->launch) STORE(counters[i], NULL);
+    // One that fails to go up, or falls behind, counts something else.
+    if (counter && (value <= before->values[i] || value < before->launch)) STORE(counters[i], NULL);
     else if (counter && value == before->values[i] + 1) agreed &= !id || id == value, id = value;
   }
   if (id && LOAD(doubtful)) STORE(doubtful, false);

@@ -21,8 +21,8 @@ enum {
   // How long a wait is held while the driver shows no sign of life. On a crowded GPU it has taken over 10 s.
   UNTIL_DUMP = 30000000,
   UNTIL_ERROR = 5000000,
-  // The thread that dumps may crash if the program ends sooner after its last call.
-  WINDING_DOWN = 500000,
+  // The thread that dumps has done once it has been idle for this long.
+  WINDING_DOWN = 300000,
   RETRY_INTERVAL = 500,
 };
 
@@ -37,7 +37,8 @@ static unsigned session_count;
 
 // The steps of the process's one dump. It is expected once the program has been given a kernel's error.
 static bool expected, attached, suspended, dumped;
-static _Thread_local bool makes_dump;
+// The thread that makes it.
+static uint32_t dumper;
 // Until doubt_until, a wait that succeeds is not believed.
 static uint64_t doubt_until, last_look, last_command;
 
@@ -63,30 +64,15 @@ bool ask_contexts(enum command command, void *parameters, uint32_t size, bool (*
 
 bool awaits_dump(void) { return !LOAD(attached) && microseconds() < LOAD(doubt_until); }
 
-uint64_t microseconds(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
+static uint64_t clock_microseconds(int clock) {
+  struct timespec time = {};
+  clock_gettime(clock, &time);
   return time.seconds * 1000000 + time.nanoseconds / 1000;
 }
 
-// A killed watcher leaves the name of the dump leading nowhere. Without that link, the driver writes a file in its place.
-static void outlive_watcher(void) {
-  enum { INTERVAL = 1000000 };
-  static uint64_t next;
-  if (microseconds() < LOAD(next)) return;
-  STORE(next, microseconds() + INTERVAL);
-  const char *pattern = getenv("CUDA_COREDUMP_FILE"), *flags = getenv("CUDA_COREDUMP_GENERATION_FLAGS"), *pid = pattern ? strstr(pattern, "/dump.%p") : NULL;
-  if (!pid || !flags || !strstr(flags, "skip_global_memory")) return;
-  int error = *__errno_location();
-  char path[1024], target[6];
-  snprintf(path, sizeof path, "%.*s/dump.%d", (int)(pid - pattern), pattern, getpid());
-  if (access(path, 0) && readlink(path, target, sizeof target) == sizeof target && !strncmp(target, "/proc/", sizeof target) && !unlink(path) && shared_header())
-    STORE(shared_header()->loan.wanted, 0);
-  *__errno_location() = error;
-}
+uint64_t microseconds(void) { return clock_microseconds(CLOCK_MONOTONIC); }
 
 static void look_for_faults(void) {
-  outlive_watcher();
   for (struct session *s = sessions; s < sessions + LENGTH(sessions) && s < sessions + LOAD(session_count); s++) {
     struct mmu_faults faults = {};
     uint32_t object = LOAD(s->object);
@@ -109,6 +95,8 @@ static void look_for_faults(void) {
   STORE(last_look, microseconds());
 }
 
+static bool makes_dump(void) { return LOAD(dumper) && LOAD(dumper) == thread_id(); }
+
 static bool is_dumping(void) { return (LOAD(expected) || LOAD(attached)) && !LOAD(dumped) && microseconds() < LOAD(doubt_until); }
 
 static void advance(enum stage from, enum stage to) {
@@ -129,18 +117,44 @@ static void await_dump(void) {
 
 NEEDED(Status, cuStreamQuery, Word stream);
 
-// A program that ends before its dump does would lose it.
-static void finish_dump(void *) {
+// The query would spoil a graph's capture, so it waits for a sign of a fault.
+static Status kernels_error(Word, Word, Word) {
+  Status status = microseconds() < LOAD(doubt_until) ? CALL(cuStreamQuery, 0) : 0;
+  return is_kernels_error(status) ? status : 0;
+}
+
+Status guarded_afterwards(void) { return guarded((struct wait){.call = kernels_error}, NO_SCOPE); }
+
+// The thread that dumps goes on after its last command, and corrupts the heap if the program's destructors run meanwhile.
+static void await_dumper(void) {
+  enum { THREADS_CPU_TIME = 6 };
+  int clock = ~LOAD(dumper) << 3 | THREADS_CPU_TIME;
+  for (uint64_t end = microseconds() + UNTIL_DUMP; LOAD(dumper) && microseconds() < end;) {
+    uint64_t spent = clock_microseconds(clock);
+    usleep(WINDING_DOWN);
+    if (clock_microseconds(clock) < spent + WINDING_DOWN / 20 && microseconds() > LOAD(last_command) + WINDING_DOWN) return;
+  }
+}
+
+void finish_dump(void) {
   if (!LOAD(session_count)) return;
-  if (!LOAD(attached)) look_for_faults();
-  if (!LOAD(attached) && is_kernels_error(CALL(cuStreamQuery, 0))) await_dump();
+  if (!LOAD(attached) && !LOAD(expected)) {
+    look_for_faults();
+    if (is_kernels_error(CALL(cuStreamQuery, 0))) await_dump();
+  }
   // After a dump, the driver may crash as the program ends. Its last words must be out by then.
   if (LOAD(attached)) fflush(NULL);
   while (is_dumping() || awaits_dump()) usleep(RETRY_INTERVAL);
-  for (uint64_t end = microseconds() + UNTIL_ERROR, time; (time = microseconds()) < end && time < LOAD(last_command) + WINDING_DOWN;) usleep(RETRY_INTERVAL);
+  await_dumper();
 }
 
-static void forget_sessions(void) { session_count = 0, doubt_until = last_command = 0, expected = attached = false; }
+// A program that ends before its dump does would lose it.
+static void at_exit(void *) {
+  static bool done;
+  if (!__atomic_exchange_n(&done, true, __ATOMIC_RELAXED)) finish_dump();
+}
+
+static void forget_sessions(void) { session_count = 0, doubt_until = last_command = dumper = 0, expected = attached = false; }
 
 static void add_session(int fd, const struct control *control) {
   unsigned count = LOAD(session_count), i = 0;
@@ -151,7 +165,7 @@ static void add_session(int fd, const struct control *control) {
   STORE(sessions[i].object, control->object);
   if (shared_header()) shared_header()->guarding = 1;
   if (count) return;
-  __cxa_atexit(finish_dump, NULL, NULL);
+  __cxa_atexit(at_exit, NULL, NULL);
   if (__register_atfork) __register_atfork(NULL, NULL, forget_sessions, NULL);
 }
 
@@ -159,13 +173,17 @@ static void observe(int fd, const struct control *control) {
   enum { FATAL_EXCEPTIONS = 1 };
   if (control->command == SET_EXCEPTION_MASK && control->size == 4 && *(uint32_t *)control->parameters & FATAL_EXCEPTIONS) add_session(fd, control);
   if (control->command == SET_MMU_DEBUG && !LOAD(attached)) {
-    STORE(doubt_until, microseconds() + UNTIL_DUMP), STORE(attached, true);
+    STORE(dumper, thread_id()), STORE(doubt_until, microseconds() + UNTIL_DUMP), STORE(attached, true);
     if (shared_header()) STORE(shared_header()->stage, DUMPING);
   }
-  if (!LOAD(attached)) return;
-  makes_dump = true;
+  // On a shared GPU the kernel may end the context under the dump. The program then reads its errors, and the dump goes no further.
+  if (control->command == READ_SM_ERRORS && LOAD(attached) && !makes_dump()) STORE(doubt_until, microseconds() + UNTIL_ERROR);
+  if (!makes_dump()) return;
+  outlive_watcher();
   if (control->command == SUSPEND_CONTEXT) look_for_faults(), STORE(suspended, true);
   if (control->command == RESUME_CONTEXT) STORE(suspended, false), STORE(dumped, true);
+  // The last handler runs first, and the dump's code has registered destructors since ours.
+  if (control->command == SET_MMU_DEBUG || control->command == RESUME_CONTEXT) __cxa_atexit(at_exit, NULL, NULL);
   STORE(doubt_until, microseconds() + (LOAD(dumped) ? UNTIL_ERROR : UNTIL_DUMP));
 }
 
@@ -174,9 +192,9 @@ EXPORTED int ioctl(int fd, unsigned long request, void *argument) {
   bool is_control = (uint32_t)request == CONTROL;
   if (is_control && LOAD(suspended) && control->command == READ_MEMORY && read_ahead(fd, control)) return observe(fd, control), 0;
   if (is_control && LOAD(suspended) && !LOAD(dumped) && control->command == RESUME_CONTEXT) lend_memory();
-  if (makes_dump) STORE(last_command, microseconds() + UNTIL_ERROR);
+  if (makes_dump()) STORE(last_command, microseconds() + UNTIL_ERROR);
   int result = real_ioctl(fd, request, argument);
-  if (makes_dump) STORE(last_command, microseconds());
+  if (makes_dump()) STORE(last_command, microseconds());
   if (!result) track_mappings(request, argument);
   if (!is_control || result || control->command >> 16 != DEBUGGER_CLASS) return result;
   if (control->status) {
@@ -199,7 +217,7 @@ void begin_blocking(void) {
 
 Status end_blocking(Status status) {
   enum { ASSERTION_FAILED = 710 };
-  if (is_kernels_error(status) && !makes_dump) await_dump();
+  if (is_kernels_error(status) && !makes_dump()) await_dump();
   struct header *header = shared_header();
   if (!header) return status;
   STORE(*blocked_flag(header), 0);
@@ -208,7 +226,8 @@ Status end_blocking(Status status) {
   if (!is_kernels_error(status)) return status;
   // After a dump the driver forgets that it was an assertion, and the program's own message would change.
   if (LOAD(header->asserted)) status = ASSERTION_FAILED;
-  if (!header->error) header->error = status;
+  uint64_t none = 0;
+  if (__atomic_compare_exchange_n(&header->error, &none, status, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED) && !makes_dump()) call_watcher();
   return status;
 }
 

@@ -65,10 +65,12 @@ static bool read_page(uint64_t address, char *page) {
 }
 
 void lend_memory(void) {
+  if (shared_header()) STORE(shared_header()->stage, DUMPED), serve_watcher();
+}
+
+void serve_watcher(void) {
   enum { INTERVAL = 200, PATIENCE = 10000000 };
   struct header *header = shared_header();
-  if (!header) return;
-  STORE(header->stage, DUMPED);
   // A watcher that has died must not hold the job for ever.
   for (uint64_t since = microseconds(); LOAD(header->loan.wanted) && microseconds() - since < PATIENCE; usleep(INTERVAL)) {
     uint64_t asked = LOAD(header->loan.asked);

@@ -63,6 +63,8 @@ int open(const char *path, int flags, ...);
 int close(int fd);
 int access(const char *path, int mode);
 int unlink(const char *path);
+int symlink(const char *target, const char *path);
+long write(int fd, const void *bytes, size_t size);
 int fflush(void *stream);
 long lseek(int fd, long offset, int whence);
 long readlink(const char *path, char *out, size_t size);

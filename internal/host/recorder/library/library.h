@@ -92,6 +92,10 @@ struct wait {
 // Scope names the work that a wait covers, if it is all that was given to a stream or device.
 enum { NO_SCOPE = 0 };
 Status guarded(struct wait wait, Key scope);
+// It is for a wait that has succeeded and cannot be repeated.
+Status guarded_afterwards(void);
+// It returns once the dump of a fault so far, if any, has been made.
+void finish_dump(void);
 // These two go round any call that may block until the GPU gets on.
 void begin_blocking(void);
 Status end_blocking(Status status);

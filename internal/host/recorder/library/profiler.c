@@ -51,7 +51,7 @@ static void *watch_for_faults(void *state) {
     unready = LOAD(header->unready);
     stuck = awaits_dump() || ((polls || (!moved && is_blocked(header))) && any_sm_has_faulted()) ? stuck + 1 : 0;
     uint64_t healthy = HEALTHY;
-    if (stuck == LOOKS && __atomic_compare_exchange_n(&header->stage, &healthy, ABORTED, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) abort();
+    if (stuck == LOOKS && __atomic_compare_exchange_n(&header->stage, &healthy, ABORTED, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) call_watcher(), abort();
   }
   return NULL;
 }

@@ -7,13 +7,13 @@
 
 int usleep(unsigned);
 
-static int capturing, faulted, late_waits = 3;
+static int capturing, faulted, dumps_off, late_waits = 3;
 
-// Near the context lie two copies of the last grid's number, and the place in a ring.
-static uint64_t context[4];
+// The context leads to two copies of the last grid's number, and the place in a ring.
+static uint64_t counts[4], *context[16] = {[2] = counts};
 static int numbered;
 int number_grids(void) { return numbered = 1; }
-int cuCtxGetCurrent(uint64_t **current) { return *current = context, !numbered; }
+int cuCtxGetCurrent(void **current) { return *current = context, !numbered; }
 
 static int find(const char *name, void **function) {
   *function = dlsym(dlopen("libdriver.so", RTLD_LAZY), name);
@@ -29,8 +29,8 @@ int cuFuncGetParamInfo(void *kernel, size_t i, size_t *offset, size_t *size) { r
 
 #define RETURNS(name, status) \
   int name(void) { return status; }
-RETURNS(cuLaunchKernel, (context[1]++, context[2]++, context[3] = context[3] % 3 + 1, 0))
-RETURNS(cuMemcpyAsync, (context[1]++, context[2]++, 0))
+RETURNS(cuLaunchKernel, (counts[1]++, counts[2]++, counts[3] = counts[3] % 3 + 1, 0))
+RETURNS(cuMemcpyAsync, (counts[1]++, counts[2]++, 0))
 RETURNS(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE, 0)
 RETURNS(cuMemMap, 0)
 RETURNS(cuMemUnmap, 0)
@@ -73,8 +73,14 @@ static void *dump(void *unused) {
   return NULL;
 }
 
-int cuCtxSynchronize(void) {
+static int outcome(void) {
   pthread_t thread;
   if (!faulted || late_waits-- > 0) return 0;
-  return pthread_create(&thread, NULL, dump, NULL), 719;
+  if (!dumps_off) pthread_create(&thread, NULL, dump, NULL);
+  return 719;
 }
+
+RETURNS(cuCtxSynchronize, outcome())
+RETURNS(cuStreamQuery, outcome())
+RETURNS(cuMemcpy3D_v2, outcome())
+RETURNS(cuptiSubscribe, !(dumps_off = 1))
