@@ -89,6 +89,7 @@ func Open(r io.ReaderAt, size int64) (*Dump, error) {
 		d.problems[fmt.Sprintf("only one block is left, as the packed ones cannot be read (%v)", err)]++
 		d.Snapshot.Incomplete = true
 	} else if inner != nil {
+		inner.cutOff = f.cutOff
 		d.file, f = inner, inner
 	}
 	d.readMetadata()
@@ -265,7 +266,7 @@ func (d *Dump) finish() {
 		w.ID = wave.ID(i + 1)
 	}
 	s.Incomplete = s.Incomplete || d.file.lacksWarps
-	if d.file.cutOff != "" && d.file.lacksWarps {
+	if d.file.cutOff != "" && s.Incomplete {
 		d.problems[fmt.Sprintf("%s (killed while dumping, or a full disk?). It has the kernels, their arguments, each SM's exception and %s; "+
 			"the other warps and all global memory are missing", d.file.cutOff, terminal.Count(len(s.Waves), "warp"))]++
 	} else if d.file.cutOff != "" {

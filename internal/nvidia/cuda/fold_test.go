@@ -30,6 +30,23 @@ func TestStoredPackedDumpsOpenWhole(t *testing.T) {
 	}
 }
 
+// The outer dump alone shows a warp that spins, and no fault.
+func TestCutOffPackedDumpIsWholeOrSaysSo(t *testing.T) {
+	data := packed(t, open(t, Fixture(t, "gone")))
+	outer, err := openFile(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, inner := describe(open(t, data)), outer.child(rowID{}, packedDump)
+	for size := outer.child(rowID{}, metadata).offset; size < uint64(len(data)); size += 1 + uint64(len(data)-int(size))/200 {
+		d := open(t, data[:size])
+		whole := len(d.Snapshot.Queues) > 0 && d.Snapshot.Queues[0].Orphan != nil
+		if whole == d.Snapshot.Incomplete || len(d.Snapshot.Warnings) == 0 || size > inner.offset+inner.size+16 && describe(d) != want {
+			t.Fatalf("%d of %d bytes: has the fault: %v, warnings: %q", size, len(data), whole, d.Snapshot.Warnings)
+		}
+	}
+}
+
 func FuzzUnfold(f *testing.F) {
 	f.Add(fold(shrunk(f, open(f, Fixture(f, "null_field")), least)))
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"debug/elf"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ const (
 	maxPacked    = 256 << 20
 	// outerDetail is the room in the outer dump for registers and local memory.
 	outerDetail = 512 << 10
+	zstdMagic   = "\x28\xb5\x2f\xfd"
 )
 
 // view is what the outer dump shows.
@@ -139,7 +141,8 @@ func (f *file) unpack() (*file, error) {
 	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxPacked), zstd.WithDecoderConcurrency(1)) // the options are valid
 	defer decoder.Close()
 	data, err := decoder.DecodeAll(packed, nil)
-	if err != nil {
+	// A section that was salvaged goes on after its frame.
+	if err != nil && (len(data) == 0 || !errors.Is(err, zstd.ErrMagicMismatch)) {
 		return nil, fmt.Errorf("zstd: %w", err)
 	}
 	if data, err = unfold(data); err != nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 
 	"gpudbg/internal/base/elfread"
 )
@@ -23,7 +24,7 @@ type salvager struct {
 
 	headers []elf.Section64
 	names   []byte
-	// whole is true once the last table has been passed.
+	// whole is true once the last section has been passed.
 	whole bool
 
 	grids map[uint64]row
@@ -267,15 +268,28 @@ func (s *salvager) takeArguments(at rowID, grid row, path string) {
 	}
 }
 
-// takeEnd takes the metadata and the strings, if the file reaches them.
+// takeEnd takes the metadata, the strings and our own sections, if the file reaches them.
 func (s *salvager) takeEnd() {
 	const firstDriver, lastDriver = 565, 2000
 	if entry := s.peek(0, metadataRow+1); entry == nil || entry.u32(8)-firstDriver > lastDriver || entry.u32(16)-12 > 32 || entry[metadataRow] != 0 {
 		return
 	}
-	s.whole = true
 	s.take(metadata, ".cudbg.meta", rowID{}, metadataRow, 0)
-	if size := bytes.Index(s.peek(0, min(s.file.size-s.at, maxTableSize)), []byte("\x00.cudbg.")); size > 0 {
+	start, rest := s.at, s.peek(0, min(s.file.size-s.at, maxTableSize))
+	// The sections' names come last. A file that ends before them may have had most of its warps packed.
+	size := bytes.Index(rest, []byte("\x00.cudbg."))
+	s.whole = size > 0
+	// Ours follow the strings, and each knows its own end. The first starts with its version, which is no text.
+	if record := slices.IndexFunc(rest[:max(size, 0)], func(b byte) bool { return b != 0 && b <= recordVersion }); record > 0 {
+		size = record
+		s.at = start + uint64(record)
+		s.take(shrinkRecord, ".gpudbg", rowID{}, uint64(len(rest)-record), 0)
+		if packed := bytes.Index(rest, []byte(zstdMagic)); packed > 0 {
+			s.at = start + uint64(packed)
+			s.take(packedDump, ".gpudbg.packed", rowID{}, uint64(len(rest)-packed), 0)
+		}
+	}
+	if s.at = start; s.whole {
 		s.take(stringTable, ".strtab", rowID{}, uint64(size), 0)
 	}
 }
