@@ -46,9 +46,10 @@ memory fault, which often settles what the dump alone cannot.`,
 			}
 			layout := report.OptionsFor(cmd.OutOrStdout(), table)
 			layout.Full = all
+			// Sources are sought only now. Of the earlier warnings, the verdict has those that apply.
+			earlier := table.Warnings()
 			err = report.Text(cmd.OutOrStdout(), verdict, layout)
-			// Sources are sought only now.
-			cli.Warn(cmd.ErrOrStderr(), slices.DeleteFunc(table.Warnings(), func(w string) bool { return slices.Contains(verdict.Warnings, w) })...)
+			cli.Warn(cmd.ErrOrStderr(), slices.DeleteFunc(table.Warnings(), func(w string) bool { return slices.Contains(earlier, w) })...)
 			return err
 		},
 	}
