@@ -83,6 +83,9 @@ func (t *Table) findSource(file string, first []string) (*Source, error) {
 	if sum, _ := hex.DecodeString(t.options.Checksums[file]); len(sum) == md5.Size && !compiled.hasChecksum() {
 		compiled.checksum = [md5.Size]byte(sum)
 	}
+	if t.options.Live && strings.HasSuffix(file, ".py") {
+		compiled.size = 0 // Triton's cache keeps a kernel, with its file's old size, while the rest of the file changes.
+	}
 	var changed *Source
 	var problem error
 	var withheld string
