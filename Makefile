@@ -63,7 +63,6 @@ test-slurm: build
 	.ci/test-slurm
 
 # These two need an NVIDIA GPU, nvcc, and PyTorch with Triton. The corpus's jobs also need CuPy, JAX and transformers.
-# Among many more failing jobs at once, the driver loses some of its dumps.
 HARDWARE = go test -count 1 -v -parallel 4 -timeout 60m ./internal/dev/hardware -bin $(CURDIR)/bin -programs $(CURDIR)/fixtures/cuda/jobs
 
 test-nvidia: build

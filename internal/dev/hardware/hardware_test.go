@@ -40,7 +40,7 @@ func checkJob(t *testing.T, dir string) {
 	if how.Ends == "hang" {
 		argv = append(argv, "--hang-after", "3s", "--end-job")
 	}
-	output, status := start(t, dir, slices.Concat(argv, []string{"--"}, how.Run)...).finish()
+	output, status := untilDumped(t, dir, slices.Concat(argv, []string{"--"}, how.Run))
 	if output += fmt.Sprintln("status", status); status != 0 && status != 1 {
 		t.Errorf("the job ended with status %d:\n%s", status, output)
 	}
@@ -64,6 +64,18 @@ func checkJob(t *testing.T, dir string) {
 	}
 	if _, err := exec.LookPath("cuda-gdb"); err == nil {
 		match(t, run(t, dir, "cuda-gdb", "-nx", "-batch", "-ex", "target cudacore "+dumps[0], "-ex", "info cuda devices"), `sm_\d+`)
+	}
+}
+
+// untilDumped runs a job again if the driver gives its dump up, as it does a few in a hundred.
+func untilDumped(t *testing.T, dir string, argv []string) (output string, status int) {
+	for try := 1; ; try++ {
+		if output, status = start(t, dir, argv...).finish(); try == 3 || !strings.Contains(output, "it gives a few up") {
+			return output, status
+		}
+		t.Log("the driver gave its dump up")
+		match(t, output, `(?s)Starting GPU coredump.*Not awaited.*guilty.*Host now`)
+		run(t, dir, "rm", "-r", "d")
 	}
 }
 

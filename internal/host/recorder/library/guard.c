@@ -176,7 +176,7 @@ static void observe(int fd, const struct control *control) {
     STORE(dumper, thread_id()), STORE(doubt_until, microseconds() + UNTIL_DUMP), STORE(attached, true);
     if (shared_header()) STORE(shared_header()->stage, DUMPING);
   }
-  // On a shared GPU the kernel may end the context under the dump. The program then reads its errors, and the dump goes no further.
+  // The driver gives a dump up without a word, and ends the context. Only then does the program read its errors.
   if (control->command == READ_SM_ERRORS && LOAD(attached) && !makes_dump()) STORE(doubt_until, microseconds() + UNTIL_ERROR);
   if (!makes_dump()) return;
   outlive_watcher();
