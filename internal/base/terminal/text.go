@@ -86,19 +86,21 @@ func Count(n int, noun string) string {
 }
 
 // Ranges writes a set of numbers as "0-3, 7, 9".
-func Ranges(numbers []int) string {
+func Ranges(numbers []int) string { return strings.Join(Runs(numbers, 0), ", ") }
+
+// Runs writes each run of consecutive numbers in a set, padded with zeros to width digits.
+func Runs(numbers []int, width int) (runs []string) {
 	numbers = slices.Compact(slices.Sorted(slices.Values(numbers)))
-	var parts []string
 	for start := 0; start < len(numbers); {
 		end := start
 		for end+1 < len(numbers) && numbers[end+1] == numbers[end]+1 {
 			end++
 		}
-		part := strconv.Itoa(numbers[start])
+		run := fmt.Sprintf("%0*d", width, numbers[start])
 		if end > start {
-			part += "-" + strconv.Itoa(numbers[end])
+			run += fmt.Sprintf("-%0*d", width, numbers[end])
 		}
-		parts, start = append(parts, part), end+1
+		runs, start = append(runs, run), end+1
 	}
-	return strings.Join(parts, ", ")
+	return runs
 }

@@ -119,12 +119,7 @@ func earliest(faults []*Failure) []Finding {
 		return nil
 	}
 	first, next := faults[0], faults[1]
-	untimed := 0
-	for _, f := range faults {
-		if !f.Time.Known {
-			untimed++
-		}
-	}
+	untimed := len(only(faults, func(f *Failure) bool { return !f.Time.Known }))
 	var basis string
 	switch {
 	case !slices.ContainsFunc(faults, func(f *Failure) bool { return f.Line == 0 || f.Inputs[0] != first.Inputs[0] }) &&
@@ -189,7 +184,7 @@ func oddOne(r *Report, faults, waiting []*Failure) []Finding {
 		for _, f := range among {
 			counts[wayOf(f)]++
 		}
-		alone := slices.DeleteFunc(slices.Clone(among), func(f *Failure) bool { return counts[wayOf(f)] > 1 })
+		alone := only(among, func(f *Failure) bool { return counts[wayOf(f)] == 1 })
 		// A folder of many unrelated bugs has no rule for one to be the exception to.
 		if len(alone) != 1 || len(counts) > max(2, len(among)/fewest) {
 			continue
@@ -220,11 +215,7 @@ func silentRanks(faults, waiting []*Failure) []Finding {
 			missing = append(missing, rank)
 		}
 	}
-	noun := "rank"
-	if len(missing) > 1 {
-		noun = "ranks"
-	}
-	text := fmt.Sprintf("No dump or message is marked as from %s %s, while the other %d waited", noun, terminal.Ranges(missing), len(ranks))
+	text := fmt.Sprintf("No dump or message is marked as from %s %s, while the other %d waited", answer.Verb(missing, "rank", "ranks"), terminal.Ranges(missing), len(ranks))
 	return []Finding{{Kind: SilentRank, Text: text, Ranks: missing, Signatures: []string{}}}
 }
 

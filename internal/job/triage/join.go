@@ -142,7 +142,7 @@ func bestOwner(record *Failure, index map[clue][]*Failure, aloneInFolder bool, f
 		}
 	}
 	at := slices.IndexFunc(best, free)
-	if at < 0 || len(best) > 1 && best[at].Role == Unclear || slices.ContainsFunc(best, func(f *Failure) bool { return f.Signature != best[0].Signature }) {
+	if at < 0 || len(best) > 1 && best[at].Role == Unclear || !oneSignature(best) {
 		return nil, false
 	}
 	return best[at], len(best) == 1

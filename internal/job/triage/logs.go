@@ -199,22 +199,16 @@ func messageRecord(m *gpulog.Message, kernel gpulog.Text) *Failure {
 // withRanksOfEchoes handles the usual log of PyTorch, where the runtime's messages
 // have the place but no rank, and Python's errors about them the rank but no place.
 func withRanksOfEchoes(records []*Failure) []*Failure {
-	var nameless []*Failure
-	for _, f := range records {
-		if f.Evidence == FromRuntime && f.Role.isFault() && !f.Rank.Known && !f.LocalRank.Known {
-			nameless = append(nameless, f)
-		}
-	}
-	if len(nameless) == 0 || slices.ContainsFunc(nameless, func(f *Failure) bool { return f.Signature != nameless[0].Signature }) {
+	nameless := only(records, func(f *Failure) bool {
+		return f.Evidence == FromRuntime && f.Role.isFault() && !f.Rank.Known && !f.LocalRank.Known
+	})
+	if len(nameless) == 0 || !oneSignature(nameless) {
 		return records
 	}
 	model := *nameless[0]
-	var echoes []*Failure
-	for _, f := range records {
-		if f.Evidence == FromAPI && (f.Rank.Known || f.LocalRank.Known) && related(f.Fault, model.Fault) {
-			echoes = append(echoes, f)
-		}
-	}
+	echoes := only(records, func(f *Failure) bool {
+		return f.Evidence == FromAPI && (f.Rank.Known || f.LocalRank.Known) && related(f.Fault, model.Fault)
+	})
 	replaced := map[*Failure]bool{}
 	for i, echo := range echoes {
 		origin, line, clues := echo.Origin, echo.Line, echo.Clues

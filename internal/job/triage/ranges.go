@@ -2,10 +2,12 @@ package triage
 
 import (
 	"cmp"
-	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
+
+	"gpudbg/internal/base/terminal"
 )
 
 // nameRanges writes a set of names as Slurm does: "login, node[01-04,07]". PCI addresses stay whole.
@@ -27,11 +29,7 @@ func nameRanges(names []string) string {
 	}
 	// Numbers without leading zeros are one family whatever their width: n9, n10.
 	padded := func(f family) bool { return len(strconv.Itoa(slices.Min(numbers[f]))) < f.width }
-	var families []family
-	for f := range numbers {
-		families = append(families, f)
-	}
-	slices.SortFunc(families, func(a, b family) int {
+	families := slices.SortedFunc(maps.Keys(numbers), func(a, b family) int {
 		return cmp.Or(cmp.Compare(a.prefix, b.prefix), cmp.Compare(a.suffix, b.suffix), cmp.Compare(a.width, b.width))
 	})
 	var parts []string
@@ -49,22 +47,9 @@ func bracketed(numbers []int, width int) string {
 	if width == 0 {
 		return ""
 	}
-	slices.Sort(numbers)
-	numbers = slices.Compact(numbers)
-	var runs []string
-	for start := 0; start < len(numbers); {
-		end := start
-		for end+1 < len(numbers) && numbers[end+1] == numbers[end]+1 {
-			end++
-		}
-		run := fmt.Sprintf("%0*d", width, numbers[start])
-		if end > start {
-			run += fmt.Sprintf("-%0*d", width, numbers[end])
-		}
-		runs, start = append(runs, run), end+1
+	runs := strings.Join(terminal.Runs(numbers, width), ",")
+	if slices.Min(numbers) == slices.Max(numbers) {
+		return runs
 	}
-	if len(numbers) == 1 {
-		return runs[0]
-	}
-	return "[" + strings.Join(runs, ",") + "]"
+	return "[" + runs + "]"
 }

@@ -7,6 +7,7 @@
 package triage
 
 import (
+	"slices"
 	"time"
 
 	"gpudbg/internal/diagnose"
@@ -135,12 +136,7 @@ type Finding struct {
 
 // HasNew reports whether any bucket is missing from the baseline.
 func (r *Report) HasNew() bool {
-	for _, bucket := range r.Buckets {
-		if bucket.New.Value {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(r.Buckets, func(b *Bucket) bool { return b.New.Value })
 }
 
 // Compare marks the buckets that baseline lacks, and notes those that only it has.

@@ -129,7 +129,7 @@ func (q *inquiry) pronounce(found *ruling) {
 	}
 	slices.Sort(q.CulpritHosts)
 	q.CulpritHosts = slices.Compact(q.CulpritHosts)
-	v.Evidence = slices.Concat([]string{}, cite(found.causes), found.Evidence)
+	v.Evidence = slices.Concat(cite(found.causes), found.Evidence)
 	for _, w := range found.Waits {
 		v.Consequences = append(v.Consequences, w.String())
 	}
