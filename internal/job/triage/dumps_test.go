@@ -149,6 +149,15 @@ func TestOutputIsTheSameHoweverTheWorkIsSplit(t *testing.T) {
 	}
 }
 
+// Some of these have several failures in one line.
+func TestFieldReportsGiveOneOutput(t *testing.T) {
+	paths := []string{testenv.Corpus(t, "field")}
+	want := Run(paths, Options{Workers: 1})
+	for workers := 2; workers < 12; workers++ {
+		sameOutput(t, fmt.Sprint(workers, " workers"), Run(paths, Options{Workers: workers}), want)
+	}
+}
+
 func TestALogSaysWhatADumpCannot(t *testing.T) {
 	f := newFolder(t)
 	f.link("rocm/null_scalar-gfx942/gpucore.zst", "alone/gpucore.77")

@@ -51,10 +51,11 @@ func (h *harvest) add(other *harvest) {
 }
 
 func (h *harvest) report() *Report {
-	slices.SortFunc(h.records, byPlace)
+	// Records of one place come from one reader, in the order of its file.
+	slices.SortStableFunc(h.records, byPlace)
 	slices.SortFunc(h.unreadable, func(a, b Unreadable) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Error, b.Error)) })
 	slices.Sort(h.warnings)
-	slices.SortFunc(h.notes, byPlace)
+	slices.SortStableFunc(h.notes, byPlace)
 	slices.SortFunc(h.flights, func(a, b *flight.Dump) int { return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Path, b.Path)) })
 	slices.SortFunc(h.processes, func(a, b *standing.Process) int { return cmp.Compare(a.Path, b.Path) })
 	r := &Report{
@@ -63,7 +64,7 @@ func (h *harvest) report() *Report {
 		Buckets: []*Bucket{}, Failures: join(withoutCopies(h.records)), Read: h.read,
 		Unreadable: append([]Unreadable{}, slices.Compact(h.unreadable)...), Warnings: append([]string{}, slices.Compact(h.warnings)...),
 	}
-	slices.SortFunc(r.Failures, byTime)
+	slices.SortStableFunc(r.Failures, byTime)
 	bySignature := map[string]*Bucket{}
 	for _, f := range r.Failures {
 		f.Logs, f.Warnings = append([]string{}, f.Logs...), append([]string{}, f.Warnings...)
