@@ -55,6 +55,9 @@ var errDamaged = errors.New("it is damaged")
 func (t *tree) decodePickle(data []byte) (value, error) {
 	t.reset(data)
 	for at := 0; at < len(data); {
+		if len(t.stack) == cap(t.stack) {
+			t.stack = withRoom(t.stack, 1)
+		}
 		op := data[at]
 		// Half of a dump is this, for the keys of its entries.
 		if op == opGet1 && at+1 < len(data) && int(data[at+1]) < len(t.memo) && len(t.stack) < maxValues {
@@ -139,7 +142,7 @@ func (t *tree) step(op byte, operand uint64) error {
 		if len(t.stack) == 0 || op != opMemoize && operand != uint64(len(t.memo)) {
 			return errDamaged
 		}
-		t.memo = append(t.memo, t.stack[len(t.stack)-1])
+		t.memo = append(withRoom(t.memo, 1), t.stack[len(t.stack)-1])
 	case opAppend, opTuple1:
 		return t.gather(len(t.stack)-1, op == opTuple1)
 	case opSetItem, opTuple2:

@@ -74,16 +74,20 @@ func (t *tree) newList() value {
 	return value{kind: kindList, n: int64(len(t.lists) - 1)}
 }
 
+// withRoom doubles a full slice. append grows a large one by a quarter at a time, and what it leaves behind would pass a memory limit.
+func withRoom(s []value, more int) []value {
+	if len(s)+more <= cap(s) {
+		return s
+	}
+	return slices.Grow(s, max(min(len(s), maxValues+1-len(s)), more))
+}
+
 func (t *tree) extend(to value, values ...value) {
 	if len(values) == 0 {
 		return
 	}
 	l, start := &t.lists[to.n], len(t.items)
-	// append grows a large slice by a quarter at a time, and what it leaves behind would pass a memory limit.
-	if start+len(values) > cap(t.items) {
-		t.items = slices.Grow(t.items, max(min(start, maxValues+1-start), len(values)))
-	}
-	if t.items = append(t.items, values...); l.first == 0 {
+	if t.items = append(withRoom(t.items, len(values)), values...); l.first == 0 {
 		l.first = int32(start)
 	} else {
 		t.items[l.last].next = int32(start)
