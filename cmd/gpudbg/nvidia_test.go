@@ -147,14 +147,32 @@ func TestNVIDIAFaultIsNeverHidden(t *testing.T) {
 // A server may catch the error and live on, so the verdict cannot wait for its end.
 func TestNVIDIAFaultWithoutADump(t *testing.T) {
 	m := newStandIn(t)
-	m.run(testenv.Tool(t, "gcc") + " -shared -fPIC -w -pthread -o libdriver.so " + testenv.Fixture("..", "internal/host/recorder/testdata/driver.c"))
-	m.write("serve.py", `import ctypes, sys
-driver = ctypes.CDLL("./libdriver.so")
-driver.cuptiSubscribe(), driver.fault()
+	job := m.withDriver(`driver.cuptiSubscribe(), driver.fault()
 while not (status := driver.cuCtxSynchronize()): pass
-print("caught", status, flush=True)`)
-	output := m.start("gpudbg watch -o dumps -- " + testenv.Tool(t, "python3") + " serve.py").ends(0)
-	m.match(output, `(?s)CUDA error 719, but the driver makes no dumps once a profiler.*Host now.*serve\.py:4.*wrote.*caught 719`)
+late = os.environ["CUDA_COREDUMP_FILE"].replace("%p", str(os.getpid()))
+open(late, "w").write("x" * 1000000)
+print("caught", status, "as a file:", os.path.isfile(late))`)
+	output := m.start("gpudbg watch -o dumps -- " + job).ends(0)
+	m.match(output, `(?s)CUDA error 719, but the driver makes no dumps once a profiler.*Host now.*job\.py:3.*wrote.*caught 719 as a file: False`)
+}
+
+// withDriver returns the command of a Python job that calls the recorder's stand-in for the driver.
+func (m *machine) withDriver(script string) string {
+	m.run(testenv.Tool(m, "gcc") + " -shared -fPIC -w -pthread -o libdriver.so " + testenv.Fixture("..", "internal/host/recorder/testdata/driver.c"))
+	m.write("job.py", "import ctypes, mmap, os; driver = ctypes.CDLL('./libdriver.so')\n"+script)
+	return testenv.Tool(m, "python3") + " job.py"
+}
+
+// The job finds its GPU busy, and then only asks again and again about work that is done.
+func TestNVIDIAPauseAfterWorkIsNoHang(t *testing.T) {
+	m := newStandIn(t)
+	m.run("sh -c 'mkdir dev; truncate -s 4096 dev/nvidia0 dev/nvidiactl'")
+	m.write("queries", "")
+	job := m.start("gpudbg watch -o dumps --hang-after 200ms -- " + m.withDriver(`while driver.cuEventQuery(0): pass
+context = [mmap.mmap(os.open("dev/" + name, os.O_RDWR), 0) for name in ("nvidia0", "nvidiactl")]
+while open("queries").read().count("pmon") < 2:
+    for _ in range(1000): driver.cuEventQuery(0)`))
+	m.count(job.ends(0), "no progress", 0)
 }
 
 func TestNVIDIAHang(t *testing.T) {

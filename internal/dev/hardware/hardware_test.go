@@ -166,6 +166,14 @@ func TestLongQueueIsNoHang(t *testing.T) {
 	match(t, run(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "1s", "--end-job", "--", "./app", "300", "all"), "^working as \\d+\\nthe result is right\\n$")
 }
 
+// PyTorch asks whether work is done, and then the job leaves the GPU alone, as for a checkpoint.
+func TestPauseIsNoHang(t *testing.T) {
+	t.Parallel()
+	const script = "import time, torch\nx, done = torch.ones(8192, 8192, device='cuda'), torch.cuda.Event()\nfor _ in range(50): x @ x\ndone.record()\n" +
+		"while not done.query(): pass\nend = time.time() + 5\nwhile time.time() < end: done.query()\nprint(x.sum().item())"
+	match(t, run(t, workspace(t, *programs), "gpudbg", "watch", "-o", "d", "--hang-after", "1s", "--end-job", "--", "python3", "-c", script), `^67108864.0\n$`)
+}
+
 func TestHangIsNotEndedUnasked(t *testing.T) {
 	t.Parallel()
 	dir := compile(t, "spin")

@@ -52,11 +52,18 @@ func (r *Record) Refusal() (command, status uint32) {
 	return uint32(refusal >> 32), uint32(refusal)
 }
 
-// AwaitsGPU reports whether the process waits for its GPU now, or has found it busy since the last call.
+// Blocked reports whether a thread is in a call that may wait for the GPU.
+func (r *Record) Blocked() bool { return r.header().blocked != blockedCalls{} }
+
+// AwaitsGPU reports whether, since the last call, the process has found its GPU busy or has been in one and the same wait for it.
 func (r *Record) AwaitsGPU() bool {
-	h, before := r.header(), r.unready
-	r.unready = h.unready
-	return h.blocked != aHeader.blocked || h.unready != before
+	h := r.header()
+	awaits := h.unready != r.unready
+	for thread, call := range h.blocked {
+		awaits = awaits || call != 0 && call == r.blocked[thread]
+	}
+	r.unready, r.blocked = h.unready, h.blocked
+	return awaits
 }
 
 // FaultPages returns the pages at which NVIDIA's driver said that the GPU faulted.

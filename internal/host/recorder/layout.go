@@ -100,6 +100,8 @@ type kernel struct {
 	symbol        [1536]byte
 }
 
+type blockedCalls [512]uint32
+
 type header struct {
 	guarding, profiled                      uint64
 	stage                                   stage
@@ -111,7 +113,7 @@ type header struct {
 	faults                                  [4]wave.Address
 	wanted, address, asked, answered, found uint64
 	page                                    [PageSize]byte
-	blocked                                 [2048]byte
+	blocked                                 blockedCalls
 }
 
 // layout is never made. It gives the tables' places and sizes.

@@ -152,7 +152,9 @@ type Record struct {
 	link     string
 	unlinked sync.Once
 	records  bool
-	unready  uint64
+	// These two are the header's at the last look.
+	unready uint64
+	blocked blockedCalls
 	// root is where the process's files are.
 	root string
 }

@@ -36,23 +36,29 @@ func (p *process) openPipe() (await func(), err error) {
 	p.unlink = sync.OnceFunc(func() { _ = os.Remove(link) })
 	// Our own end keeps a read waiting until the driver has opened its one.
 	context.AfterFunc(p.gone, func() { _ = in.Close() })
-	return func() {
+	stream := bufio.NewReader(out)
+	// A driver that is not read to the end dies of SIGPIPE, and one that comes late without the link writes a file.
+	drain := func() {
+		_, _ = io.Copy(io.Discard, stream)
 		// The link must go first, or it would lead to whichever file gets the descriptor next.
-		defer out.Close()
-		defer p.unlink()
-		stream := bufio.NewReader(out)
+		p.unlink()
+		_ = out.Close()
+	}
+	return func() {
 		first, err := stream.Peek(1)
+		if err == nil && first[0] == 0 {
+			p.begin()
+			go drain()
+			return
+		}
+		defer drain()
 		if err != nil {
 			return
 		}
 		p.unlink() // So the library knows that a dump has come.
-		if p.begin(); first[0] == 0 {
-			p.err = errNoDump
-			return
-		}
+		p.begin()
 		_ = in.Close()
 		_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, chunkSize) }) // Only for speed.
 		p.dump, p.release, p.err = receive(stream, p.driver.options.Dir)
-		_, _ = io.Copy(io.Discard, stream) // Or the job would die of SIGPIPE, without its own error.
 	}, nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"gpudbg/coredump"
 	"gpudbg/internal/host/procfs"
@@ -58,6 +59,7 @@ type process struct {
 	taken bool
 	// commands is a hash of its command buffers at the last look.
 	commands uint64
+	changed  time.Time
 	// working says that a kernel has been seen running since they last changed.
 	working bool
 }

@@ -23,20 +23,19 @@ var seed = maphash.MakeSeed()
 // it shares with the GPU holds the commands and the counters of those done, so it changes while the process gets on.
 func (p *process) Progress() ([]source.Progress, error) {
 	before := p.commands
-	if p.commands = hashCommands(p.pid); p.commands == 0 || p.commands != before {
-		p.working = false
+	p.commands = hashCommands(p.pid)
+	// Only a sign of work from after the last change counts, or the pause after a busy time would be a hang.
+	inside := p.insider()
+	awaits := inside != nil && inside.AwaitsGPU()
+	if p.commands == 0 || p.commands != before {
+		p.working, p.changed = false, time.Now()
 		return nil, nil
 	}
 	// nvidia-smi misses kernels on a shared GPU, and knows none in a container. But one that ends changes the commands.
-	if p.working = p.working || p.hasWork(); !p.working {
+	if p.working = p.working || awaits || p.driver.load.busy(p.pid, p.changed); !p.working {
 		return nil, nil
 	}
 	return []source.Progress{{Position: p.commands, Place: "its GPU (a kernel runs, and no work starts or ends)"}}, nil
-}
-
-func (p *process) hasWork() bool {
-	inside := p.insider()
-	return inside != nil && inside.AwaitsGPU() || p.driver.load.busy(p.pid)
 }
 
 // holdsCommands leaves out the GPU's statistics, which are read-only and change all the time.
@@ -90,12 +89,14 @@ type load struct {
 	running map[procfs.PID]bool
 }
 
-func (l *load) busy(pid procfs.PID) bool {
-	const shelfLife = time.Second
+func (l *load) busy(pid procfs.PID, since time.Time) bool {
+	// nvidia-smi tells of the second before it was asked.
+	const shelfLife, hindsight = time.Second, 1500 * time.Millisecond
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if time.Since(l.asked) > shelfLife {
-		l.running, l.asked = listRunning(), time.Now()
+		l.asked = time.Now()
+		l.running = listRunning()
 	}
-	return l.running[pid]
+	return l.running[pid] && l.asked.Sub(since) > hindsight
 }

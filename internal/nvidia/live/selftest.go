@@ -125,7 +125,10 @@ func (t *test) await(what string, done func(*process) bool) error {
 }
 
 func (t *test) awaitKernel() error {
-	return t.await("run a kernel", func(p *process) bool { return p.hasWork() })
+	return t.await("run a kernel", func(p *process) bool {
+		record := t.run.record.Load()
+		return record != nil && (record.Blocked() || record.AwaitsGPU()) || p.driver.load.busy(p.pid, time.Time{})
+	})
 }
 
 func (t *test) seeProgress() (string, error) {

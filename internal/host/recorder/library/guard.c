@@ -123,7 +123,7 @@ static Status kernels_error(Word, Word, Word) {
   return is_kernels_error(status) ? status : 0;
 }
 
-Status guarded_afterwards(void) { return guarded((struct wait){.call = kernels_error}, NO_SCOPE); }
+Status guarded_afterwards(void) { return guarded((struct wait){.call = kernels_error}, WHOLE_DEVICE); }
 
 // The thread that dumps goes on after its last command, and corrupts the heap if the program's destructors run meanwhile.
 static void await_dumper(void) {
@@ -207,12 +207,13 @@ EXPORTED int ioctl(int fd, unsigned long request, void *argument) {
   return result;
 }
 
-// Each thread has a flag, as an atomic count would wait for the driver's writes to the GPU.
-static uint8_t *blocked_flag(struct header *header) { return &header->blocked[thread_id() % LENGTH(header->blocked)]; }
+// Each thread has a word, as an atomic count would wait for the driver's writes to the GPU.
+static uint32_t *blocked_call(struct header *header) { return &header->blocked[thread_id() % LENGTH(header->blocked)]; }
 
 void begin_blocking(void) {
   struct header *header = shared_header();
-  if (header) STORE(*blocked_flag(header), 1);
+  static _Thread_local uint32_t calls;
+  if (header) STORE(*blocked_call(header), ++calls);
 }
 
 Status end_blocking(Status status) {
@@ -220,7 +221,7 @@ Status end_blocking(Status status) {
   if (is_kernels_error(status) && !makes_dump()) await_dump();
   struct header *header = shared_header();
   if (!header) return status;
-  STORE(*blocked_flag(header), 0);
+  STORE(*blocked_call(header), 0);
   if (status == NOT_READY) COUNT(header->unready);
   if (!status && !LOAD(header->moved)) STORE(header->moved, 1);
   if (!is_kernels_error(status)) return status;

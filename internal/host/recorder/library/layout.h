@@ -119,8 +119,8 @@ struct header {
     uint64_t wanted, address, asked, answered, found;
     char page[PAGE_SIZE];
   } loan;
-  // By thread: it is in such a call now.
-  uint8_t blocked[2048];
+  // By thread, the number of such a call that it is in now, or 0.
+  uint32_t blocked[512];
 };
 
 struct record {

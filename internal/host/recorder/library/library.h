@@ -90,7 +90,7 @@ struct wait {
   Word a, b, c;
 };
 // Scope names the work that a wait covers, if it is all that was given to a stream or device.
-enum { NO_SCOPE = 0 };
+enum { NO_SCOPE, WHOLE_DEVICE };
 Status guarded(struct wait wait, Key scope);
 // It is for a wait that has succeeded and cannot be repeated.
 Status guarded_afterwards(void);

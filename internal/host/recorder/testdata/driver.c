@@ -81,6 +81,7 @@ static int outcome(void) {
 }
 
 RETURNS(cuCtxSynchronize, outcome())
+RETURNS(cuEventQuery, late_waits-- > 0 ? 600 : 0)
 RETURNS(cuStreamQuery, outcome())
 RETURNS(cuMemcpy3D_v2, outcome())
 RETURNS(cuptiSubscribe, !(dumps_off = 1))
