@@ -67,10 +67,10 @@ func checkJob(t *testing.T, dir string) {
 	}
 }
 
-// untilDumped runs a job again if the driver gives its dump up, as it does a few in a hundred.
+// untilDumped runs a job again if the driver gives its dump up, as it does now and then.
 func untilDumped(t *testing.T, dir string, argv []string) (output string, status int) {
 	for try := 1; ; try++ {
-		if output, status = start(t, dir, argv...).finish(); try == 3 || !strings.Contains(output, "it gives a few up") {
+		if output, status = start(t, dir, argv...).finish(); try == 3 || !strings.Contains(output, "it gives some up") {
 			return output, status
 		}
 		t.Log("the driver gave its dump up")

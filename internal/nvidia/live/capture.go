@@ -22,6 +22,9 @@ import (
 // longestCollection is ample for the driver to gather the warps of a full GPU, which it does before it writes a byte.
 const longestCollection = 5 * time.Minute
 
+// longestStart is ample for it to begin that, which the recorder's library sees. On a shared GPU it may never.
+const longestStart = 30 * time.Second
+
 func (p *process) CaptureAndEnd(ctx context.Context, asked func()) (*source.Moment, error) {
 	switch {
 	case !p.UsesGPU():
@@ -36,7 +39,7 @@ func (p *process) CaptureAndEnd(ctx context.Context, asked func()) (*source.Mome
 	}
 	asked()
 	// Without a tracer, nobody tells us of its end.
-	ticker, timeout := time.NewTicker(fileInterval), time.After(longestCollection)
+	ticker, since := time.NewTicker(fileInterval), time.Now()
 	defer ticker.Stop()
 	for {
 		select {
@@ -54,8 +57,13 @@ func (p *process) CaptureAndEnd(ctx context.Context, asked func()) (*source.Mome
 			if !p.Alive() {
 				p.MarkGone()
 			}
-		case <-timeout:
-			return nil, fmt.Errorf("the driver was asked to dump process %d, and has not begun to within %v", p.pid, longestCollection)
+			patience := longestCollection
+			if inside := p.insider(); inside != nil && inside.Guarding() && !inside.Dumped() {
+				patience = longestStart
+			}
+			if time.Since(since) > patience && !closed(p.begun) {
+				return nil, fmt.Errorf("the driver was asked to dump process %d, and has not begun to within %v", p.pid, patience)
+			}
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}

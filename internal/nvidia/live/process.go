@@ -193,7 +193,7 @@ func (p *process) failure() string {
 	case profiled:
 		return fmt.Sprintf("the job got CUDA error %d, but %s", code, afterProfiler)
 	default:
-		why := cmp.Or(whyNoDump(p.env), "it gives a few up, so another run is likely to get one")
+		why := cmp.Or(whyNoDump(p.env), "it gives some up, so another run is likely to get one")
 		if command, status := inside.Refusal(); status != 0 {
 			why = fmt.Sprintf("the kernel refused its command %#x with status %#x", command, status)
 		}
