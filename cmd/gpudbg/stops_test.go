@@ -39,11 +39,12 @@ func (s *session) do(commands ...string) {
 }
 
 func TestWaitingWavesMeetNewBreakpoints(t *testing.T) {
-	const last = "blockIdx.x == 1 && threadIdx.x == 70"
+	// Any wave may come first, and one that has passed is not to be waited for.
+	const last = "blockIdx.x != $first && threadIdx.x == 70"
 	m := newMachine(t, "gfx942", nil)
 	for _, change := range [][]string{{"delete", "break saxpy if " + last}, {"condition 1 " + last}, {"disable", "condition 1 " + last, "enable"}} {
-		out := m.debug("saxpy -O0", "break saxpy if blockIdx.x == 0 && threadIdx.x == 0", "run", strings.Join(change, "\n"), "continue", "continue")
-		m.inOrder(out, `\(0,0,0\)/0, lane 0`, `\(1,0,0\)/1, lane 6`, `results are right`)
+		out := m.debug("saxpy -O0", "break saxpy if blockIdx.x == 9", "tbreak saxpy", "run", "set $first = blockIdx.x", strings.Join(change, "\n"), "continue", "continue")
+		m.inOrder(out, `/\d, lane 0`, `/1, lane 6`, `results are right`)
 		m.count(out, ": breakpoint]", 2)
 	}
 }
