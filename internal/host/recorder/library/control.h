@@ -52,3 +52,6 @@ void call_watcher(void);
 // readahead.c
 bool read_ahead(int fd, struct control *control);
 void forget_read_ahead(void);
+
+// laggards.c takes each read of a dump once it is answered.
+void end_laggards(const struct read *read);

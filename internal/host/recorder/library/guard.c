@@ -203,6 +203,7 @@ EXPORTED int ioctl(int fd, unsigned long request, void *argument) {
     return result;
   }
   if (control->command != READ_MEMORY) forget_read_ahead();
+  else if (LOAD(suspended) && control->size == sizeof(struct read)) end_laggards(control->parameters);
   observe(fd, control);
   return result;
 }
