@@ -121,15 +121,27 @@ func (c *Code) testsBefore(target step) (tests []step) {
 	follow(target, guardField)
 	for s, previous := target, c.graph().previous; len(tests) == 0 && target-s < longest && s > 0; s-- {
 		for _, from := range previous[s] {
-			if c.instructions[from].class() == branch {
+			if c.chooses(from, target) {
 				follow(from, guardField, predicateIn)
 			}
 		}
-		if !slices.Contains(previous[s], s-1) || c.instructions[s-1].class() == branch {
+		if !slices.Contains(previous[s], s-1) || c.chooses(s-1, target) {
 			break
 		}
 	}
 	return tests
+}
+
+// chooses reports whether an instruction may lead away from the target. A branch over straight code before it does not.
+func (c *Code) chooses(at, target step) bool {
+	diverts := func(in Instruction) bool {
+		return in.class() == branch || in.class() == leave || in.class() == indirect
+	}
+	if c.instructions[at].class() != branch {
+		return c.instructions[at].class() == leave
+	}
+	join, ok := c.target(at)
+	return !ok || join <= at || join > target || slices.ContainsFunc(c.instructions[at+1:join], diverts)
 }
 
 // compared returns a side of the ISETP at a moment. One of 64 bits is two instructions, of which this is the second.

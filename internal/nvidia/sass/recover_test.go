@@ -2,6 +2,7 @@ package sass
 
 import (
 	"encoding/binary"
+	"slices"
 	"testing"
 
 	"gpudbg/internal/dev/testenv"
@@ -120,4 +121,25 @@ func TestDisassemble(t *testing.T) {
 		}
 		check(t, "LDG.E R2, desc[UR4][R2.64]", "@P0 BRA 0x1030", "MOV R5, RZ", "EXIT")
 	})
+}
+
+func TestOnlyTestsThatLeadToAnAssertionAreItsOwn(t *testing.T) {
+	exitIfSet := Instruction{low: 0x000000000000094d, high: 0x03800000} // @P0 EXIT
+	for name, c := range map[string]struct {
+		// The assertion's call would come next.
+		program []Instruction
+		want    []step
+	}{
+		"a branch over it":                    {[]Instruction{testFlag, skipOne}, []step{0}},
+		"an exit":                             {[]Instruction{testFlag, exitIfSet, nop}, []step{0}},
+		"an exit after another branch":        {[]Instruction{testFlag, skipOne, nop, testFlag, exitIfSet, nop}, []step{3}},
+		"another branch in between":           {[]Instruction{testFlag, exitIfSet, testFlag, skipOne, nop, nop}, []step{0}},
+		"a branch to it, and then an exit":    {[]Instruction{testFlag, skipOne, exitIfSet}, []step{0}},
+		"nothing but a branch that ends soon": {[]Instruction{testFlag, skipOne, nop}, nil},
+	} {
+		code := NewCode(0, assemble(append(c.program, nop, exit)...), 90)
+		if got := code.testsBefore(step(len(c.program))); !slices.Equal(got, c.want) {
+			t.Errorf("%s: %v, want %v", name, got, c.want)
+		}
+	}
 }
