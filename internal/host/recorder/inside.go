@@ -40,9 +40,6 @@ func (r *Record) Failure() (code int, profiled bool) {
 	return int(h.error), h.profiled != 0
 }
 
-// Told reports whether the program has been given a kernel's error.
-func (r *Record) Told() bool { return r.header().error != 0 }
-
 // Aborted reports whether the library has ended the process, at a fault that would have hung it.
 func (r *Record) Aborted() bool { return r.header().stage == aborted }
 

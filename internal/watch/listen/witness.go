@@ -53,7 +53,10 @@ func (w *witness) start(jobGot func(unix.Signal)) (stop func()) {
 
 // settle waits until it has told of the signals that it has got so far.
 func (w *witness) settle() {
-	for status, _ := w.pid.Status(); status.Parent == procfs.Self() && (status.State == 'R' || status.State == 't'); status, _ = w.pid.Status() {
-		time.Sleep(time.Millisecond)
+	const patience = 2 * time.Second
+	for began := time.Now(); time.Since(began) < patience; time.Sleep(time.Millisecond) {
+		if status, _ := w.pid.Status(); status.Parent != procfs.Self() || status.State != 'R' && status.State != 't' {
+			return
+		}
 	}
 }

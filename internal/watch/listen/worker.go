@@ -55,12 +55,21 @@ func (w *worker) run() {
 	defer w.process.Close()
 	defer close(w.done)
 	w.listener.notWatching(w.pid, w.serve())
-	if w.mayHide && !w.failed.Load() && (w.record == nil || !w.record.Told()) {
+	if w.mayHide && !w.failed.Load() && !w.wasTold() {
 		w.listener.untold.Store(true)
 	}
 	if err := w.process.Detach(); err != nil {
 		w.listener.warn("cannot detach cleanly from process %d (%v): if it hangs, run `gpudbg rescue %[1]d`", w.pid, err)
 	}
+}
+
+// wasTold reports whether the program was seen to get a kernel's error.
+func (w *worker) wasTold() bool {
+	if w.record == nil {
+		return false
+	}
+	code, _ := w.record.Failure()
+	return code != 0
 }
 
 func (w *worker) serve() error {
