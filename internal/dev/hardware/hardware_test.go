@@ -40,7 +40,7 @@ func checkJob(t *testing.T, dir string) {
 	if how.Ends == "hang" {
 		argv = append(argv, "--hang-after", "3s", "--end-job")
 	}
-	output, status := untilDumped(t, dir, slices.Concat(argv, []string{"--"}, how.Run))
+	output, status := start(t, dir, slices.Concat(argv, []string{"--"}, how.Run)...).finish()
 	if output += fmt.Sprintln("status", status); status != 0 && status != 1 {
 		t.Errorf("the job ended with status %d:\n%s", status, output)
 	}
@@ -64,18 +64,6 @@ func checkJob(t *testing.T, dir string) {
 	}
 	if _, err := exec.LookPath("cuda-gdb"); err == nil {
 		match(t, run(t, dir, "cuda-gdb", "-nx", "-batch", "-ex", "target cudacore "+dumps[0], "-ex", "info cuda devices"), `sm_\d+`)
-	}
-}
-
-// untilDumped runs a job again if the driver gives its dump up, as it does now and then.
-func untilDumped(t *testing.T, dir string, argv []string) (output string, status int) {
-	for try := 1; ; try++ {
-		if output, status = start(t, dir, argv...).finish(); try == 3 || !strings.Contains(output, "it gives some up") {
-			return output, status
-		}
-		t.Log("the driver gave its dump up")
-		match(t, output, `(?s)Starting GPU coredump.*Not awaited.*guilty.*Host now`)
-		run(t, dir, "rm", "-r", "d")
 	}
 }
 
@@ -187,12 +175,23 @@ func TestHangIsNotEndedUnasked(t *testing.T) {
 	match(t, last, "await_flag.*holds 41")
 }
 
-// Each preempts the other, which changes the driver's memory as progress does.
+func TestEveryAssertionGetsItsDump(t *testing.T) {
+	t.Parallel()
+	dir := compile(t, "divided")
+	output, _ := start(t, dir, "gpudbg", "watch", "-o", "d", "--", "sh", "-c", "for i in 1 2 3 4 5 6; do ./app >/dev/null 2>&1; done").finish()
+	if strings.Count(output, "Assertion failed in check") != 6 {
+		t.Error(output)
+	}
+}
+
+// They preempt each other, which changes the driver's memory as progress does.
 func TestHangsOnASharedGPU(t *testing.T) {
 	t.Parallel()
 	dir := compile(t, "laden")
-	output, _ := start(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "2s", "--end-job", "--", "sh", "-c", "./app 0 16 spin & ./app 0 16 spin; wait").finish()
-	match(t, output, "(?s)no progress.*wrote.*wrote")
+	output, _ := start(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "2s", "--end-job", "--", "sh", "-c", "for i in 1 2 3 4 5 6; do ./app 0 2 spin & done; wait").finish()
+	if match(t, output, "no progress"); strings.Count(output, "64 warps spin") < 6 || strings.Contains(output, "has not begun") {
+		t.Error(output)
+	}
 }
 
 func TestProfilerBesideTheRecorder(t *testing.T) {

@@ -273,6 +273,17 @@ func TestLateFaultIsNotHidden(t *testing.T) {
 	}
 }
 
+func TestWarpsThatWouldBreakTheDumpOffAreEnded(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "cuda")
+	run(t, "gcc", "-o", b.dir+"/state", "testdata/state.c", b.dir+"/libdriver.so")
+	for size, want := range map[string]string{"6202384": "ff0f5fff ff7fffff ff0f5fff", "6202400": "ff0f5fff ff0f5fff 0"} {
+		if got, _ := b.record(false, b.dir+"/state", size); got != want {
+			t.Errorf("in a read of %s bytes, the ended lanes are %s, want %s", size, got, want)
+		}
+	}
+}
+
 func TestMemoryIsFlat(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, "hip")

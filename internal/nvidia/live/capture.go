@@ -22,7 +22,7 @@ import (
 // longestCollection is ample for the driver to gather the warps of a full GPU, which it does before it writes a byte.
 const longestCollection = 5 * time.Minute
 
-// longestStart is ample for it to begin that, which the recorder's library sees. On a shared GPU it may never.
+// longestStart is ample for it to begin that, which the recorder's library sees.
 const longestStart = 30 * time.Second
 
 func (p *process) CaptureAndEnd(ctx context.Context, asked func()) (*source.Moment, error) {
@@ -96,10 +96,18 @@ func (p *process) request() error {
 		}
 		defer pipe.Close()
 		p.requested.Store(true)
+		p.driver.awaitTurn()
 		_, err = pipe.WriteString("1")
 		return err
 	}
 	return fmt.Errorf("the driver does not listen at %s: it makes no dumps beside a profiler or another debugger", p.env.Pipe())
+}
+
+// awaitTurn spaces requests. Of several at once on one GPU, the driver often loses the first, and takes no second from that process.
+func (d *driver) awaitTurn() {
+	const interval = 100 * time.Millisecond
+	d.turn.Lock()
+	time.AfterFunc(interval, d.turn.Unlock)
 }
 
 func (p *process) sharesPipeWith(other procfs.PID) bool {

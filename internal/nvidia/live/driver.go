@@ -35,6 +35,8 @@ type driver struct {
 	// claimed has the user's own dump files that a process has been blamed for.
 	claimed sync.Map
 	load    load
+	// turn is held for a while after each request for a dump.
+	turn sync.Mutex
 	// informed has the processes that may have the recorder's library, until they are closed.
 	informed sync.Map
 	// outlived says that a process may yet write to a name in dir, which no other user must then be able to take.
