@@ -62,6 +62,8 @@ func (r *Recovery) result(at moment, register Register) value {
 		if a.register.constant() && a.negated && b.kind == inRegister && b.register.constant() && c.kind == immediate {
 			return r.read(at, c)
 		}
+	case opI2F, opMUFU, opF2I:
+		return r.estimate(at)
 	case opCS2R:
 		return value{0, in.bits(72, 8) == zeroRegister && in.bit(highBit)}
 	case opS2R, opS2UR:

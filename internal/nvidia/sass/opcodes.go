@@ -35,6 +35,9 @@ const (
 	opUIADD64  opcode = 0x097
 	opULDC     opcode = 0x0b9
 	opR2UR     opcode = 0x0ca
+	opF2I      opcode = 0x105
+	opI2F      opcode = 0x106
+	opMUFU     opcode = 0x108
 	opS2R      opcode = 0x119
 	opBAR      opcode = 0x11d
 	opCALLRel  opcode = 0x144
@@ -167,7 +170,7 @@ func opcodeRows() []opcodeRow {
 			opSHF: "SHF", opSGXT: "SGXT", 0x01b: "BMSK", 0x020: "FMUL", 0x021: "FADD", 0x023: "FFMA", 0x026: "IDP", 0x030: "HADD2",
 			opHFMA2: "HFMA2", 0x032: "HMUL2", 0x033: "HSET2", opHFMA2MMA: "HFMA2", opVIADD: "VIADD", 0x038: "I2I", 0x039: "I2IP", 0x03a: "MOVM",
 			0x03e: "F2FP", 0x040: "HMNMX2", 0x043: "F2IP", 0x045: "I2FP", 0x046: "VIADDMNMX", 0x047: "VHMNMX", 0x076: "FMNMX3", 0x101: "BREV",
-			0x104: "F2F", 0x105: "F2I", 0x106: "I2F", 0x107: "FRND", 0x108: "MUFU", 0x109: "POPC", opS2R: "S2R", 0x155: "BMOV",
+			0x104: "F2F", opF2I: "F2I", opI2F: "I2F", 0x107: "FRND", opMUFU: "MUFU", 0x109: "POPC", opS2R: "S2R", 0x155: "BMOV",
 		}},
 		{effects{compute, 1, 1, false}, map[opcode]string{
 			0x006: "VOTE", opLEA: "LEA", opLOP3: "LOP3", opIADD: "IADD", opIMAD: "IMAD", opIMADHigh: "IMAD", 0x100: "FLO", 0x11c: "B2R",
