@@ -88,6 +88,9 @@ func (q *inquiry) hangStep() string {
 			return "Find the code that should write what they read, and why it has not. A second snapshot would show whether anything moves."
 		}
 	}
+	if q.options.Stalled > 0 {
+		return "Look at what ends this kernel's loops. If it is only slow, give --hang-after more time."
+	}
 	return "Take a second snapshot and compare: in a hang, nothing moves."
 }
 

@@ -59,6 +59,8 @@ type inquiry struct {
 	dispatch *wave.Dispatch
 	// lineBefore is the position of the code before a guilty instruction that has no line.
 	lineBefore string
+	// inLocal says that an access whose address is unknown went to the workgroup's own memory.
+	inLocal bool
 	// through names the argument of an access whose address is unknown, traced is its offset, and dangling says that it leads to no memory.
 	through  string
 	traced   wave.Optional[int]

@@ -74,6 +74,7 @@ func (q *inquiry) setAccess(a *finding.Access) {
 		address, known = v.Lanes[0].Address.Get()
 	}
 	if !known {
+		q.inLocal = a.Space == wave.Local
 		q.describeThrough(a)
 		return
 	}

@@ -134,6 +134,8 @@ func (q *inquiry) faultDetail() string {
 		return fmt.Sprintf("it %s %s", accessVerbs[v.Access], v.FaultMemory.Description)
 	case v.FaultMemory != nil && v.FaultAddress == v.StopPC:
 		return "it jumped to " + v.FaultMemory.Description
+	case v.Access != "" && q.inLocal:
+		return fmt.Sprintf("it %s an address%s that the dump does not show", accessVerbs[v.Access], q.inSpace(LocalRegion))
 	case v.Access != "" && q.through != "":
 		return fmt.Sprintf("it %s an address that the dump does not show, made from %s", accessVerbs[v.Access], q.through)
 	case v.Access != "":
