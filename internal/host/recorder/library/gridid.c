@@ -63,20 +63,20 @@ static void search(struct counts *before) {
     }
 }
 
-// It returns the number of the launch that has just been made, or 0. The driver has two copies, of which one is
-// found first. So of the counters that went up by one, the first must agree with all the others, or with most.
+// It returns the number of the launch that has just been made, or 0. The driver's counter is found first. Others
+// are its copies, or count commands and so run ahead. So the first must be the least of those that went up by one.
 uint64_t grid_id_after(struct counts *before) {
   if (!before->launch) return 0;
   if (before->searches) search(before);
   uint64_t id = 0;
-  int votes = 0;
+  bool least = true;
   for (int i = 0; i < MOST_COUNTERS; i++) {
     const uint64_t *counter = LOAD(counters[i]);
     uint64_t value = read_counter(counter);
     // One that fails to go up, or falls behind, counts something else.
     if (counter && (value <= before->values[i] || value < before->launch)) STORE(counters[i], NULL);
-    else if (counter && value == before->values[i] + 1) id = OR(id, value), votes += id == value ? 1 : -1;
+    else if (counter && value == before->values[i] + 1) id = OR(id, value), least &= id <= value;
   }
   if (id && LOAD(doubtful)) STORE(doubtful, false);
-  return votes > 0 ? id : 0;
+  return least ? id : 0;
 }

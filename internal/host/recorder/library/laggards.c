@@ -4,7 +4,8 @@
 // that stands there with all its lanes. But if only some are active it finds "no active lanes", and writes nothing
 // at all. So its copy of the warps' state is made to say that the other lanes of such a warp have ended.
 //
-// The layout and the routine's place are those seen on Hopper. A read of another size is left alone.
+// The layout and the routine's place are those seen on Hopper. A read of another size is left alone. Should a
+// kernel lie at that place of another block of code, its warps there lose only their inactive lanes.
 #include "control.h"
 
 enum { WARPS_OF_SM = 64, MASKS_OF_SM = 64, STATE_HEADER = 16 };

@@ -9,8 +9,8 @@ int usleep(unsigned);
 
 static int capturing, faulted, dumps_off, late_waits = 3;
 
-// The context leads to two copies of the last grid's number, the place in a ring, and a count of something else.
-static uint64_t counts[5] = {[4] = 3}, *context[16] = {[2] = counts};
+// The context leads to the last grid's number, the place in a ring, and a count of all commands.
+static uint64_t counts[4] = {[3] = 2}, *context[16] = {[2] = counts};
 static int numbered;
 int number_grids(void) { return numbered = 1; }
 int cuCtxGetCurrent(void **current) { return *current = context, !numbered; }
@@ -29,8 +29,8 @@ int cuFuncGetParamInfo(void *kernel, size_t i, size_t *offset, size_t *size) { r
 
 #define RETURNS(name, status) \
   int name(void) { return status; }
-RETURNS(cuLaunchKernel, (counts[1]++, counts[2]++, counts[3] = counts[3] % 3 + 1, counts[4]++, 0))
-RETURNS(cuMemcpyAsync, (counts[1]++, counts[2]++, 0))
+RETURNS(cuLaunchKernel, (counts[1]++, counts[2] = counts[2] % 3 + 1, counts[3]++, 0))
+RETURNS(cuMemcpyAsync, (counts[1]++, counts[3]++, 0))
 RETURNS(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE, 0)
 RETURNS(cuMemMap, 0)
 RETURNS(cuMemUnmap, 0)
