@@ -17,6 +17,7 @@ const (
 	assertExpression = 4
 	assertFile       = 6
 	assertLine       = 8
+	assertReturn     = 20
 )
 
 // maxAssertDepth is how many calls may lie between an assert and the stop. With
@@ -29,7 +30,7 @@ func (w *warp) Assertion(position func(wave.Address) string) *finding.Assertion 
 	if w.exception != failedAssertion {
 		return nil
 	}
-	calls := []wave.Address{w.Stop.Instruction.Value}
+	calls := []wave.Address{w.guiltyPC().Value}
 	lanes, _ := w.Lanes()
 	if i := slices.IndexFunc(lanes, func(lane wave.Lane) bool { return lane.PC == w.PC }); i >= 0 {
 		for _, caller := range lanes[i].Callers[:min(len(lanes[i].Callers), maxAssertDepth)] {
@@ -42,6 +43,24 @@ func (w *warp) Assertion(position func(wave.Address) string) *finding.Assertion 
 		}
 	}
 	return &finding.Assertion{}
+}
+
+// guiltyPC is the stop's instruction. For a failed assertion the driver may
+// give the branch at which the lanes parted, but their return address shows the call.
+func (w *warp) guiltyPC() wave.Optional[wave.Address] {
+	if w.exception != failedAssertion || w.device.version > sass.NewestVersion {
+		return w.Stop.Instruction
+	}
+	if s := w.siteAt(w.Stop.Instruction.Value); s != nil && !s.in.IsCall() {
+		lane := s.stopped(wave.Lane{Number: w.Exec.First(), Active: true})
+		low, _ := lane.Register(sass.Register{Number: assertReturn})
+		high, _ := lane.Register(sass.Register{Number: assertReturn + 1})
+		call := wave.Address(high)<<32 + wave.Address(low) - sass.Size
+		if in, _ := s.code.At(call); in.IsCall() {
+			return wave.Known(call)
+		}
+	}
+	return w.Stop.Instruction
 }
 
 // assertionAt returns nil unless pc is a call that is passed two strings and a number.
@@ -76,7 +95,7 @@ func (w *warp) assertionAt(pc wave.Address, position func(wave.Address) string) 
 	if given {
 		a.Note("The assertion's text is no constant. This is the one text among the kernel's arguments.")
 	}
-	if pc == w.Stop.Instruction.Value {
+	if pc == w.guiltyPC().Value {
 		w.siteAt(pc).compare(a, position)
 	}
 	if len(expressions) > 1 {

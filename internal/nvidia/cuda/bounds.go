@@ -55,14 +55,31 @@ var (
 	// lowerBound is any that asks for more than a sign, and alternative an "or" or a "not".
 	lowerBound, alternative = lazy.Regexp(`>=?\s*[^\s=0-]|\b[1-9]\d*\s*<=?\s*[a-zA-Z_]`), lazy.Regexp(`\|\||![^=]`)
 	upperBound              = lazy.Regexp(`[^<]<[^<=]`)
+	ordering                = lazy.Regexp(`^[\s(]*([^<]*?)\s*<(=?)\s*([^<]*?)[\s)]*$`)
 )
+
+// boundsFromBelow reports whether code such as "lo <= v" or "lo < v && v < hi" asks for more than a sign.
+// Its lower bound's test looks like that of an upper one.
+func boundsFromBelow(code string) bool {
+	var lesser, greater []string
+	for clause := range strings.SplitSeq(code, "&&") {
+		parts := ordering().FindStringSubmatch(clause)
+		if parts == nil || parts[1] == "0" || strings.HasPrefix(parts[1], "-") {
+			continue
+		}
+		if lesser, greater = append(lesser, parts[1]), append(greater, parts[3]); parts[2] == "=" {
+			return true
+		}
+	}
+	return lowerBound.MatchString(code) || slices.ContainsFunc(lesser, func(name string) bool { return slices.Contains(greater, name) })
+}
 
 // exceeds reports whether a test shows a value that is too large for an expression that only asks for a range.
 func exceeds(c sass.Comparison, expression string) bool {
 	code := quoted().ReplaceAllString(expression, " ")
 	value, known := c.Terms[0].Value.Get()
 	return known && (c.Splits == sass.Less || c.Splits == sass.Greater && c.Terms[1].Literal) && limitOf(c) >= 0 && value >= limitOf(c) &&
-		upperBound.MatchString(code) && !lowerBound.MatchString(code) && !alternative.MatchString(code)
+		upperBound.MatchString(code) && !boundsFromBelow(code) && !alternative.MatchString(code)
 }
 
 // wordTests is decisive if its words alone say why the assertion failed.

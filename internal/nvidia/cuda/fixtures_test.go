@@ -54,6 +54,10 @@ var crashes = map[string]struct {
 		fault: wave.Abort, source: "asserts.cu", block: "(2,0,0)", lanes: "3, 28",
 		stack: "__assert_fail checked embed", says: "token id is beyond the vocabulary",
 	},
+	"parted": {
+		fault: wave.Abort, source: "parted.cu", block: "(0,2,0)", lanes: "16-31",
+		stack: "at slope", says: "x < g.width && y < g.height",
+	},
 	"two_kernels": {
 		fault: wave.MemoryViolation, source: "two_kernels.cu", block: "(0,0,0)", lanes: "0-31", access: wave.Read, address: 0x7f0e34000000,
 		stack: "scale",

@@ -50,7 +50,7 @@ func (r *reader) Fault(faulted []*wave.Wave) *finding.Fault {
 	if fault := w.Fault(); finding.IsMemoryFault(fault) || fault == wave.StackOverflow {
 		w, access = bestAccess(faulted)
 	}
-	f := &finding.Fault{Wave: &w.Wave, PC: w.Stop.Instruction, Assertion: w.Assertion(r.Position)}
+	f := &finding.Fault{Wave: &w.Wave, PC: w.guiltyPC(), Assertion: w.Assertion(r.Position)}
 	switch {
 	case !f.PC.Known:
 		f.Doubt(finding.Guess, "The GPU did not record the guilty instruction, so the line is where the warp stopped, which may be past it.")
