@@ -63,6 +63,7 @@ func TestNVIDIAVariables(t *testing.T) {
 		{"CUDA_COREDUMP_PIPE=mine", "", "CUDA_COREDUMP_PIPE=mine\n"},
 		{"CUDA_ENABLE_COREDUMP_ON_EXCEPTION=0", "", "(?s)will get no verdict.*ON_EXCEPTION=0\n"},
 		{"'CUDA_COREDUMP_FILE=| cat'", "", "no verdict: .*to a command"},
+		{"CUDA_COREDUMP_FILE=nowhere/core.%p", "", "no verdict: .*nowhere, does not exist"},
 		{"CUDA_DEVICE_WAITS_ON_EXCEPTION=1", "", "rules out NVIDIA's dumps"},
 	} {
 		m.match(m.run("env "+c.env+" gpudbg watch -o dumps "+c.options+" -- env"), c.want)
@@ -87,6 +88,23 @@ func TestNVIDIAKeepsTheUsersFile(t *testing.T) {
 	}
 	m.run("sh -c 'cmp mine.* fault.raw && cmp one?name fault.raw'")
 	m.count(m.run("env 'CUDA_COREDUMP_FILE=one name' gpudbg watch -o dumps -- cudajob idle"), "fault", 0)
+	twice := m.start("env CUDA_COREDUMP_FILE=same gpudbg watch -o twice -- sh -c 'cudajob fault fault.raw; until [ -e twice/*.core ]; do sleep 0.01; done; cudajob fault fault.raw'")
+	m.count(twice.ends(1), "Memory fault in gather_rows", 2)
+}
+
+func TestNVIDIADumpOfAnUnwatchedProcessIsKept(t *testing.T) {
+	m := newStandIn(t)
+	job := m.start("gpudbg watch -o dumps --no-follow -- sh -c 'cudajob fault fault.raw; exit 5'")
+	m.match(m.run(job.await("not watched: run `(.*)`")), "Memory fault in gather_rows")
+	job.ends(5)
+
+	m.write("late", "touch began; until [ -e go ]; do sleep 0.01; done; exec cudajob fault fault.raw")
+	m.run("gpudbg watch -o dumps -- sh -c 'sh late >late.txt 2>&1 & until [ -e began ]; do sleep 0.01; done'")
+	m.write("go", "")
+	m.eventually("the job that outlived the watcher has its dump", func() bool {
+		dumps, _ := filepath.Glob(m.path("tmp/*/dump.*"))
+		return len(dumps) == 2
+	})
 }
 
 func TestNVIDIARunningJob(t *testing.T) {
@@ -134,6 +152,7 @@ func TestNVIDIAFaultIsNeverHidden(t *testing.T) {
 	m.match(output, "its GPU faulted, but what the driver wrote is no dump")
 	m.match(output, "CUDA error")
 	m.match(m.start("gpudbg watch -o dumps -- cudajob -hide fault fault.raw").ends(1), "ended well although its GPU faulted")
+	m.match(m.start("gpudbg watch -o dumps -- cudajob -hide -cut 40 fault fault.raw").ends(1), "(?s)gpudbg: wrote.*ended well although")
 	m.match(m.start("gpudbg watch -o dumps -- sh -c 'cudajob fault fault.raw; true'").ends(0), "CUDA error")
 
 	job := m.start("gpudbg watch -o dumps -- cudajob -after go fault fault.raw")

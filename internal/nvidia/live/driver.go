@@ -31,8 +31,9 @@ func Present() bool {
 type driver struct {
 	options source.Options
 	// dir is private, and holds the names through which a launched job reaches us. It is empty without one.
-	dir string
-	// claimed has the user's own dump files that a process has been blamed for.
+	dir  string
+	warn source.Warn
+	// claimed has the user's own dump files that a process has been blamed for. One that is being written has no time.
 	claimed sync.Map
 	load    load
 	// turn is held for a while after each request for a dump.
@@ -107,7 +108,19 @@ func (d *driver) anyGuarded() bool {
 }
 
 func (d *driver) Close() {
-	if d.dir != "" && !d.outlived.Load() {
+	if d.dir == "" {
+		return
+	}
+	keep := d.outlived.Load()
+	names, _ := os.ReadDir(d.dir)
+	for _, name := range names {
+		path := filepath.Join(d.dir, name.Name())
+		if id, _ := identify(path); name.Type().IsRegular() && !d.isClaimed(id) {
+			keep = true
+			d.warn("NVIDIA's driver has dumped a process that was not watched: run `gpucore explain " + path + "`")
+		}
+	}
+	if !keep {
 		_ = os.RemoveAll(d.dir) // Nothing in it is worth a warning.
 	}
 }

@@ -1,6 +1,11 @@
 package live
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -32,7 +37,8 @@ func (d *driver) Environment(given []string, warn source.Warn) ([]string, error)
 		}
 	}
 	set(settings.FlagList, d.flagsFor(env, warn).String())
-	if why := whyNoDump(settings.Of(pairs)); why != "" {
+	d.warn = warn
+	if why := cmp.Or(whyNoDump(settings.Of(pairs)), whyNoFolder(env)); why != "" {
 		warn("a fault on an NVIDIA GPU will get no verdict: " + why)
 	}
 	return pairs, nil
@@ -68,6 +74,15 @@ func whyNoDump(env settings.Env) string {
 		return settings.OnException + " is not 1"
 	}
 	return whyElsewhere(env)
+}
+
+// whyNoFolder is empty unless the user's file is to be in a folder that is not there.
+func whyNoFolder(env settings.Env) string {
+	dir := filepath.Dir(env.File())
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || strings.Contains(dir, "%") {
+		return ""
+	}
+	return fmt.Sprintf("the folder of %s, %s, does not exist", settings.DumpFile, dir)
 }
 
 // whyElsewhere is empty if a dump, once made, goes to a file.

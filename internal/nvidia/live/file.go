@@ -101,6 +101,7 @@ func (p *process) watchFile() (await func()) {
 			for _, path := range paths {
 				if id, regular := identify(path); regular && !old[id] && p.claim(path, id, namesProcess(pattern) || gone) {
 					p.readFile(path)
+					p.driver.settleClaim(path, id)
 					return
 				}
 			}
@@ -129,8 +130,28 @@ func (p *process) claim(path string, id fileID, likely bool) bool {
 	if !likely && !p.pid.HasOpen(path) && !p.requested.Load() {
 		return false
 	}
-	_, taken := p.driver.claimed.LoadOrStore(fileID{device: id.device, inode: id.inode}, true)
-	return !taken
+	if _, taken := p.driver.claimed.LoadOrStore(id.timeless(), true); taken {
+		return false
+	}
+	if now, _ := identify(path); p.driver.isClaimed(now) {
+		p.driver.claimed.Delete(id.timeless())
+		return false
+	}
+	return true
+}
+
+func (id fileID) timeless() fileID { return fileID{device: id.device, inode: id.inode} }
+
+func (d *driver) isClaimed(id fileID) bool {
+	_, claimed := d.claimed.Load(id)
+	return claimed
+}
+
+// settleClaim keeps a dump as it now is from other processes, and frees its file for the next.
+func (d *driver) settleClaim(path string, id fileID) {
+	written, _ := identify(path)
+	d.claimed.Store(written, true)
+	d.claimed.Delete(id.timeless())
 }
 
 func (p *process) readFile(path string) {

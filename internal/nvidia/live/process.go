@@ -164,11 +164,15 @@ func (p *process) Poll() (faulted bool, err error) {
 
 func (p *process) AwaitFault() (*source.Moment, string, error) {
 	moment, err := p.take()
-	if errors.Is(err, errNoDump) {
-		moment, err := p.withoutWarps(p.origin, cmp.Or(p.failure(), err.Error()))
+	if err != nil {
+		why := "its GPU faulted, but " + err.Error()
+		if errors.Is(err, errNoDump) {
+			why = cmp.Or(p.failure(), why)
+		}
+		if moment, err = p.withoutWarps(p.origin, why); err == nil {
+			moment.MayHide = true
+		}
 		return moment, "GPU fault", err
-	} else if err != nil {
-		return nil, "", fmt.Errorf("its GPU faulted, but %w", err)
 	}
 	event := "a GPU dump that something else asked for"
 	if fault := faultOf(moment.Snapshot); fault != wave.NoFault {
@@ -193,7 +197,7 @@ func (p *process) failure() string {
 	case profiled:
 		return fmt.Sprintf("the job got CUDA error %d, but %s", code, afterProfiler)
 	default:
-		why := cmp.Or(whyNoDump(p.env), "it gives some up, so another run is likely to get one")
+		why := cmp.Or(whyNoDump(p.env), whyNoFolder(p.env), "it gives some up, so another run is likely to get one")
 		if command, status := inside.Refusal(); status != 0 {
 			why = fmt.Sprintf("the kernel refused its command %#x with status %#x", command, status)
 		}
@@ -257,7 +261,7 @@ func (p *process) Resume() error {
 }
 
 func (p *process) Detach() error {
-	if !p.taken && p.UsesGPU() {
+	if !p.taken && p.Alive() {
 		p.driver.outlived.Store(true)
 	}
 	return nil

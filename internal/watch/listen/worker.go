@@ -143,19 +143,21 @@ func unlessNoGPU(err error) error {
 	return err
 }
 
-// longestCollection is how long a signal waits for the first byte of a dump that the driver has begun.
+// longestCollection is how long a signal waits for a dump that the driver makes.
 const longestCollection = 25 * time.Second
 
 // holds reports whether a signal is put off until a dump is written.
 func (w *worker) holds(thread tracer.Thread, signal unix.Signal) bool {
 	t := w.listener.tracer
 	if w.record != nil && endsProcess(signal) && w.record.Dumping() && !w.awaitedDump {
-		w.awaitedDump = true
 		w.shield.raise()
-		time.AfterFunc(longestCollection, func() { w.shield.lower(t) })
 	}
 	if !w.shield.holds(thread, signal) {
 		return false
+	}
+	if _, driverDumps := w.process.(source.Ender); (driverDumps || w.record != nil && w.record.Dumping()) && !w.awaitedDump {
+		w.awaitedDump = true
+		time.AfterFunc(longestCollection, func() { w.shield.lower(t) })
 	}
 	if signal == unix.SIGTERM {
 		// The thread may be the one that writes the dump, or hold a lock which that needs.
