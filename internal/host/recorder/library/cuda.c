@@ -68,7 +68,6 @@ static Key hash_arguments(const struct kernel *kernel, const char *const *each, 
 }
 
 static struct event *note_launch(Word handle, struct shape shape, Word stream, const void *each, const void *options, struct event **counted) {
-  if (!handle || !shared_record()) return NULL;
   struct event event = on_stream(LAUNCH, stream);
   event.shape = shape, event.subject = mix(handle, LOAD(unloads) << 48);
   bool found;
@@ -95,38 +94,40 @@ struct launch {
   struct counts before;
 };
 
-static struct launch begin_launch(Word handle, struct shape shape, Word stream, const void *each, const void *options) {
-  struct launch launch = {};
-  launch.event = note_launch(handle, shape, stream, each, options, &launch.counted);
-  if (launch.counted) launch.before = before_launch(launch.counted->device);
+static inline void begin_launch(struct launch *launch, Word handle, struct shape shape, Word stream, const void *each, const void *options) {
+  launch->counted = NULL;
+  launch->event = handle && shared_record() ? note_launch(handle, shape, stream, each, options, &launch->counted) : NULL;
+  if (launch->counted) before_launch(&launch->before, launch->counted->device);
   begin_blocking();
-  return launch;
 }
 
-static Status end_launch(struct launch launch, Status status) {
-  if (launch.counted && !status) launch.counted->grid_id = grid_id_after(&launch.before);
-  return note_result(launch.event, end_blocking(status));
+static inline Status end_launch(struct launch *launch, Status status) {
+  if (launch->counted && !status) launch->counted->grid_id = grid_id_after(&launch->before);
+  return note_result(launch->event, end_blocking(status));
 }
 
-#define LAUNCH_KERNEL(name, usual)                                                                                        \
-  HOOK(Status, name, Word kernel, SHAPE, Word shared, Word stream, void *each, void *options) {                           \
-    struct launch launch = begin_launch(kernel, (struct shape){{gx, gy, gz}, {bx, by, bz}}, OR(stream, usual), each, options); \
-    return end_launch(launch, CALL(name, kernel, gx, gy, gz, bx, by, bz, shared, stream, each, options));                 \
+#define LAUNCH_KERNEL(name, usual)                                                                                \
+  HOOK(Status, name, Word kernel, SHAPE, Word shared, Word stream, void *each, void *options) {                   \
+    struct launch launch;                                                                                         \
+    begin_launch(&launch, kernel, (struct shape){{gx, gy, gz}, {bx, by, bz}}, OR(stream, usual), each, options);  \
+    return end_launch(&launch, CALL(name, kernel, gx, gy, gz, bx, by, bz, shared, stream, each, options));        \
   }
 BOTH(LAUNCH_KERNEL, cuLaunchKernel)
 
-#define LAUNCH_COOPERATIVE(name, usual)                                                                                \
-  HOOK(Status, name, Word kernel, SHAPE, Word shared, Word stream, void *each) {                                       \
-    struct launch launch = begin_launch(kernel, (struct shape){{gx, gy, gz}, {bx, by, bz}}, OR(stream, usual), each, NULL); \
-    return end_launch(launch, CALL(name, kernel, gx, gy, gz, bx, by, bz, shared, stream, each));                       \
+#define LAUNCH_COOPERATIVE(name, usual)                                                                        \
+  HOOK(Status, name, Word kernel, SHAPE, Word shared, Word stream, void *each) {                               \
+    struct launch launch;                                                                                      \
+    begin_launch(&launch, kernel, (struct shape){{gx, gy, gz}, {bx, by, bz}}, OR(stream, usual), each, NULL);  \
+    return end_launch(&launch, CALL(name, kernel, gx, gy, gz, bx, by, bz, shared, stream, each));              \
   }
 BOTH(LAUNCH_COOPERATIVE, cuLaunchCooperativeKernel)
 
-#define LAUNCH_CONFIGURED(name, usual)                                                                               \
-  HOOK(Status, name, const struct launch_config *config, Word kernel, void *each, void *options) {                   \
-    if (!config) return CALL(name, config, kernel, each, options); \
-    struct launch launch = begin_launch(kernel, config->shape, OR(config->stream, usual), each, options); \
-    return end_launch(launch, CALL(name, config, kernel, each, options));                                            \
+#define LAUNCH_CONFIGURED(name, usual)                                                              \
+  HOOK(Status, name, const struct launch_config *config, Word kernel, void *each, void *options) {  \
+    if (!config) return CALL(name, config, kernel, each, options);                                  \
+    struct launch launch;                                                                           \
+    begin_launch(&launch, kernel, config->shape, OR(config->stream, usual), each, options);         \
+    return end_launch(&launch, CALL(name, config, kernel, each, options));                          \
   }
 BOTH(LAUNCH_CONFIGURED, cuLaunchKernelEx)
 

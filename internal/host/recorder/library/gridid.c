@@ -42,15 +42,14 @@ static uint64_t read_counter(const uint64_t *counter) {
   return value;
 }
 
-struct counts before_launch(Word context) {
-  struct counts counts = {};
+void before_launch(struct counts *counts, Word context) {
+  counts->launch = 0;
   if (!LOAD(counted_context)) STORE(counted_context, context);
-  if (!context || context != LOAD(counted_context)) return counts;
-  STORE(launches, counts.launch = LOAD(launches) + 1);
-  counts.searches = counts.launch >= SEARCH_AT && !LOAD(searched) && !__atomic_exchange_n(&searched, true, __ATOMIC_ACQ_REL);
-  if (counts.searches) remember_records();
-  for (int i = 0; i < MOST_COUNTERS; i++) counts.values[i] = read_counter(LOAD(counters[i]));
-  return counts;
+  if (!context || context != LOAD(counted_context)) return;
+  STORE(launches, counts->launch = LOAD(launches) + 1);
+  counts->searches = counts->launch >= SEARCH_AT && !LOAD(searched) && !__atomic_exchange_n(&searched, true, __ATOMIC_ACQ_REL);
+  if (counts->searches) remember_records();
+  for (int i = 0; i < MOST_COUNTERS; i++) counts->values[i] = read_counter(LOAD(counters[i]));
 }
 
 static void search(struct counts *before) {

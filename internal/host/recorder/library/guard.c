@@ -217,21 +217,28 @@ void begin_blocking(void) {
   if (header) STORE(*blocked_call(header), ++calls);
 }
 
-Status end_blocking(Status status) {
-  enum { ASSERTION_FAILED = 710 };
-  if (is_kernels_error(status) && !makes_dump()) await_dump();
+static void unblock(Status status) {
   struct header *header = shared_header();
-  if (!header) return status;
+  if (!header) return;
   STORE(*blocked_call(header), 0);
   if (status == NOT_READY) COUNT(header->unready);
   if (!status && !LOAD(header->moved)) STORE(header->moved, 1);
-  if (!is_kernels_error(status)) return status;
+}
+
+__attribute__((cold, noinline)) static Status end_at_fault(Status status) {
+  enum { ASSERTION_FAILED = 710 };
+  if (!makes_dump()) await_dump();
+  unblock(status);
+  struct header *header = shared_header();
+  if (!header) return status;
   // After a dump the driver forgets that it was an assertion, and the program's own message would change.
   if (LOAD(header->asserted)) status = ASSERTION_FAILED;
   uint64_t none = 0;
   if (__atomic_compare_exchange_n(&header->error, &none, status, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED) && !makes_dump()) call_watcher();
   return status;
 }
+
+__attribute__((noinline)) Status end_blocking(Status status) { return is_kernels_error(status) ? end_at_fault(status) : (unblock(status), status); }
 
 Status guarded(struct wait wait, Key scope) {
   static _Thread_local struct {

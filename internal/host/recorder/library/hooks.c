@@ -44,7 +44,7 @@ static int count_before_us(struct loaded_object *object, size_t, void *state) {
 
 // Python loads its modules privately, where RTLD_NEXT does not look. The library that has the
 // function stays open, so that the address stays good.
-static void *search_everywhere(struct hook *hook) {
+__attribute__((cold, noinline)) static void *search_everywhere(struct hook *hook) {
   void *found = find_symbol(RTLD_NEXT, hook->name);
   int next = 0;
   dl_iterate_phdr(count_before_us, &next);

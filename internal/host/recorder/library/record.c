@@ -16,7 +16,7 @@ static void forget(void) {
   state = CLOSED, header = NULL, record = NULL, thread = 0;
 }
 
-static void open_record(void) {
+__attribute__((cold, noinline)) static void open_record(void) {
   enum state closed = CLOSED;
   if (!__atomic_compare_exchange_n(&state, &closed, OPENING, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) return;
   int error = *__errno_location();

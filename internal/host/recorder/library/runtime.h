@@ -27,7 +27,7 @@ struct counts {
   uint64_t launch, values[MOST_COUNTERS];
   bool searches;
 };
-struct counts before_launch(Word context);
+void before_launch(struct counts *counts, Word context);
 uint64_t grid_id_after(struct counts *before);
 void doubt_context(void);
 
