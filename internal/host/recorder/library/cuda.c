@@ -91,18 +91,18 @@ static struct event *note_launch(Word handle, struct shape shape, Word stream, c
 // A launch blocks while the queue is full.
 struct launch {
   struct event *event, *counted;
-  struct counts before;
+  struct count before;
 };
 
 static inline void begin_launch(struct launch *launch, Word handle, struct shape shape, Word stream, const void *each, const void *options) {
   launch->counted = NULL;
   launch->event = handle && shared_record() ? note_launch(handle, shape, stream, each, options, &launch->counted) : NULL;
-  if (launch->counted) before_launch(&launch->before, launch->counted->device);
+  if (launch->counted) launch->before = before_launch(launch->counted->device);
   begin_blocking();
 }
 
 static inline Status end_launch(struct launch *launch, Status status) {
-  if (launch->counted && !status) launch->counted->grid_id = grid_id_after(&launch->before);
+  if (launch->counted && !status) launch->counted->grid_id = grid_id_after(launch->before);
   return note_result(launch->event, end_blocking(status));
 }
 

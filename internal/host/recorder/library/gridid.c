@@ -1,81 +1,57 @@
 // Tells apart launches that differ only in where they were made.
 //
-// NVIDIA's dump numbers its grids, but no call gives that number, and copies and graphs use numbers up.
-// Driver 580 keeps the last one in a record that the context points to. So such memory is compared before and
-// after an early launch, for small words that it counts up. Where none is found, launches have no number.
+// NVIDIA's dump numbers its grids, but no call gives that number, and copies and graphs use numbers up. Driver 580 keeps
+// the last one 28 KiB into the record that the context's third word points to. So that is compared before and after an early
+// launch, for a small word that it counts up. Other records have counts of launches and of commands, which look alike.
+// Where none is found, launches have no number.
 #include "runtime.h"
 
-enum { POINTERS = 16, REACH = 64 << 10, PAGES = POINTERS * REACH / PAGE_SIZE, WORDS = PAGE_SIZE / 8, SEARCH_AT = 2, OTHER_GRIDS = 8, PROVEN_AT = 64 };
+enum { RECORD_POINTER = 2, WORDS = (32 << 10) / 8, SEARCH_AT = 2, OTHER_GRIDS = 8, PROVEN_AT = 64 };
 
-static const uint64_t *pages[PAGES];
-static int page_count;
-
-static uint64_t earlier[PAGES][WORDS];
-static const uint64_t *counters[MOST_COUNTERS];
+static const uint64_t *record, *counter;
+static uint64_t earlier[WORDS];
 // Only the process's first context is counted. Threads may lose some of the count, which is a lower bound.
 static Word counted_context;
 static uint64_t launches;
 static bool searched;
-// After a call that may have ended the context, the counters may be no memory.
+// After a call that may have ended the context, the counter may be no memory.
 static bool doubtful;
 
 void doubt_context(void) { STORE(doubtful, true); }
 
-static void remember(const uint64_t *page) {
-  for (int i = 0; i < page_count; i++)
-    if (pages[i] == page) return;
-  if (fetch(earlier[page_count], page, PAGE_SIZE) == PAGE_SIZE) pages[page_count++] = page;
-}
-
-static void remember_records(void) {
-  Word pointers[POINTERS] = {};
-  fetch(pointers, (void *)counted_context, sizeof pointers);
-  for (int i = 0; i < POINTERS; i++)
-    for (Word offset = 0; offset < REACH; offset += PAGE_SIZE) remember((uint64_t *)((pointers[i] & -PAGE_SIZE) + offset));
-}
-
-static uint64_t read_counter(const uint64_t *counter) {
+static uint64_t read_counter(void) {
+  const uint64_t *place = LOAD(counter);
   uint64_t value = 0;
-  // At first it may be a word of another thread's, which can be unmapped.
-  if (counter && (LOAD(doubtful) || LOAD(launches) < PROVEN_AT)) fetch(&value, counter, sizeof value);
-  else if (counter) value = LOAD(*counter);
+  // At first it may be a word of a neighbour's, which can be unmapped.
+  if (place && (LOAD(doubtful) || LOAD(launches) < PROVEN_AT)) fetch(&value, place, sizeof value);
+  else if (place) value = LOAD(*place);
   return value;
 }
 
-void before_launch(struct counts *counts, Word context) {
-  counts->launch = 0;
+struct count before_launch(Word context) {
   if (!LOAD(counted_context)) STORE(counted_context, context);
-  if (!context || context != LOAD(counted_context)) return;
-  STORE(launches, counts->launch = LOAD(launches) + 1);
-  counts->searches = counts->launch >= SEARCH_AT && !LOAD(searched) && !__atomic_exchange_n(&searched, true, __ATOMIC_ACQ_REL);
-  if (counts->searches) remember_records();
-  for (int i = 0; i < MOST_COUNTERS; i++) counts->values[i] = read_counter(LOAD(counters[i]));
+  if (!context || context != LOAD(counted_context)) return (struct count){};
+  struct count count = {.launch = LOAD(launches) + 1, .grid = read_counter()};
+  STORE(launches, count.launch);
+  count.searches = count.launch >= SEARCH_AT && !LOAD(searched) && !__atomic_exchange_n(&searched, true, __ATOMIC_ACQ_REL);
+  if (count.searches && fetch(&record, (Word *)context + RECORD_POINTER, sizeof record)) fetch(earlier, record, sizeof earlier);
+  return count;
 }
 
-static void search(struct counts *before) {
-  static uint64_t page[WORDS];
-  for (int i = 0, found = 0; i < page_count; i++)
-    for (size_t j = 0, size = fetch(page, pages[i], PAGE_SIZE) / 8; j < size && found < MOST_COUNTERS; j++) {
-      if (page[j] != earlier[i][j] + 1 || page[j] - before->launch >= OTHER_GRIDS) continue;
-      before->values[found] = earlier[i][j];
-      STORE(counters[found++], pages[i] + j);
-    }
+static void search(struct count *before) {
+  static uint64_t later[WORDS];
+  for (size_t i = 0, size = fetch(later, record, sizeof later) / 8; i < size && !LOAD(counter); i++)
+    if (later[i] == earlier[i] + 1 && later[i] - before->launch < OTHER_GRIDS) before->grid = earlier[i], STORE(counter, record + i);
 }
 
-// It returns the number of the launch that has just been made, or 0. The driver's counter is found first. Others
-// are its copies, or count commands and so run ahead. So the first must be the least of those that went up by one.
-uint64_t grid_id_after(struct counts *before) {
-  if (!before->launch) return 0;
-  if (before->searches) search(before);
-  uint64_t id = 0;
-  bool least = true;
-  for (int i = 0; i < MOST_COUNTERS; i++) {
-    const uint64_t *counter = LOAD(counters[i]);
-    uint64_t value = read_counter(counter);
-    // One that fails to go up, or falls behind, counts something else.
-    if (counter && (value <= before->values[i] || value < before->launch)) STORE(counters[i], NULL);
-    else if (counter && value == before->values[i] + 1) id = OR(id, value), least &= id <= value;
-  }
-  if (id && LOAD(doubtful)) STORE(doubtful, false);
-  return least ? id : 0;
+// It returns the number of the launch that has just been made, or 0.
+uint64_t grid_id_after(struct count before) {
+  if (before.searches) search(&before);
+  if (!before.launch || !before.grid) return 0;
+  uint64_t grid = read_counter();
+  // One that fails to go up, or falls behind, counts something else.
+  if (grid <= before.grid || grid < before.launch) return STORE(counter, NULL), 0;
+  if (grid != before.grid + 1) return 0;
+  if (LOAD(doubtful)) STORE(doubtful, false);
+  return grid;
 }

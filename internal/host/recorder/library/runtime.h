@@ -21,14 +21,13 @@ static inline Status offer_ours(Status status, const char *name, void **function
 }
 
 // gridid.c
-enum { MOST_COUNTERS = 8 };
-struct counts {
+struct count {
   // It is 0 for a launch that is not counted.
-  uint64_t launch, values[MOST_COUNTERS];
+  uint64_t launch, grid;
   bool searches;
 };
-void before_launch(struct counts *counts, Word context);
-uint64_t grid_id_after(struct counts *before);
+struct count before_launch(Word context);
+uint64_t grid_id_after(struct count before);
 void doubt_context(void);
 
 // ON_SUCCESS defines a hook whose statement sees the arguments as a to f.

@@ -9,8 +9,11 @@ int usleep(unsigned);
 
 static int capturing, faulted, dumps_off, late_waits = 3;
 
-// The context leads to the last grid's number, the place in a ring, and a count of all commands.
-static uint64_t counts[4] = {[3] = 2}, *context[16] = {[2] = counts};
+// The context leads to the last grid's number, and to counts of commands and of launches.
+static struct {
+  uint64_t commands, launches, unused[3635], grid;
+} own = {.commands = 2};
+static void *context[16] = {&own, [2] = own.unused};
 static int numbered;
 int number_grids(void) { return numbered = 1; }
 int cuCtxGetCurrent(void **current) { return *current = context, !numbered; }
@@ -29,8 +32,8 @@ int cuFuncGetParamInfo(void *kernel, size_t i, size_t *offset, size_t *size) { r
 
 #define RETURNS(name, status) \
   int name(void) { return status; }
-RETURNS(cuLaunchKernel, (counts[1]++, counts[2] = counts[2] % 3 + 1, counts[3]++, 0))
-RETURNS(cuMemcpyAsync, (counts[1]++, counts[3]++, 0))
+RETURNS(cuLaunchKernel, (own.grid++, own.commands++, own.launches++, 0))
+RETURNS(cuMemcpyAsync, (own.grid++, own.commands++, 0))
 RETURNS(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE, 0)
 RETURNS(cuMemMap, 0)
 RETURNS(cuMemUnmap, 0)
