@@ -212,6 +212,22 @@ func TestNVIDIAHang(t *testing.T) {
 	m.count(job.ends(1), "launch failure", 1)
 }
 
+func TestNVIDIALostRequestStillEndsTheJob(t *testing.T) {
+	testenv.Long(t)
+	m := newStandIn(t)
+	m.run("sh -c 'mkdir dev; truncate -s 4096 dev/nvidia0 dev/nvidiactl'")
+	m.write("job", "LD_PRELOAD=$LD_PRELOAD:$PWD/libdriver.so exec "+m.withDriver(`import struct, time
+context = [mmap.mmap(os.open("dev/" + name, os.O_RDWR), 0) for name in ("nvidia0", "nvidiactl")]
+pipe = os.environ["CUDA_COREDUMP_PIPE"].replace("%p", str(os.getpid()))
+os.mkfifo(pipe), os.open(pipe, os.O_RDWR)
+fatal = ctypes.c_uint32(1)
+ctypes.CDLL(None).ioctl(-1, ctypes.c_ulong(0xc020462a), struct.pack("4IP2I", 1, 2, 0x83de0309, 0, ctypes.addressof(fatal), 4, 0))
+while True: driver.never_ready(), driver.cuEventQuery(0), time.sleep(0.01)`))
+	job := m.start("gpudbg watch -o dumps --hang-after 200ms --end-job -- sh job")
+	job.await(`(?s)no progress.*did not begin its dump within 30s.*Host now.*wrote`)
+	job.ends(-int(syscall.SIGKILL))
+}
+
 func TestNVIDIAHealthyJobGoesOn(t *testing.T) {
 	m := newStandIn(t)
 	m.write("job", "cudajob -after go idle hang.raw & exec cudajob -after go busy hang.raw")

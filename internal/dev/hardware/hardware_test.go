@@ -184,14 +184,16 @@ func TestEveryAssertionGetsItsDump(t *testing.T) {
 	}
 }
 
-// They preempt each other, which changes the driver's memory as progress does.
+// They preempt each other, which changes the driver's memory as progress does. The driver may lose a request.
 func TestHangsOnASharedGPU(t *testing.T) {
 	t.Parallel()
 	dir := compile(t, "laden")
 	output, _ := start(t, dir, "gpudbg", "watch", "-o", "d", "--hang-after", "2s", "--end-job", "--", "sh", "-c", "for i in 1 2 3 4 5 6; do ./app 0 2 spin & done; wait").finish()
-	if match(t, output, "no progress"); strings.Count(output, "64 warps spin") < 6 || strings.Contains(output, "has not begun") {
+	lost := strings.Count(output, "did not begin its dump")
+	if match(t, output, "no progress"); lost > 1 || strings.Count(output, "seems to hang")+lost != 6 || strings.Count(output, "gpudbg: wrote") != 6 {
 		t.Error(output)
 	}
+	t.Logf("the driver lost %d requests", lost)
 }
 
 func TestProfilerBesideTheRecorder(t *testing.T) {

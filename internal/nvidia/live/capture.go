@@ -62,12 +62,22 @@ func (p *process) CaptureAndEnd(ctx context.Context, asked func()) (*source.Mome
 				patience = longestStart
 			}
 			if time.Since(since) > patience && !closed(p.begun) {
-				return nil, fmt.Errorf("the driver was asked to dump process %d, and has not begun to within %v", p.pid, patience)
+				return p.giveUp(patience)
 			}
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
 	}
+}
+
+// giveUp is for a request that the driver has lost. The job would wait for this process for ever.
+func (p *process) giveUp(after time.Duration) (*source.Moment, error) {
+	moment, err := p.withoutWarps(source.OriginOf(p.pid), fmt.Sprintf(
+		"NVIDIA's driver did not begin its dump within %v, so there are no warps; as --end-job allows, the process is killed", after))
+	if err == nil {
+		moment.Held, p.taken, p.doomed = true, true, true
+	}
+	return moment, err
 }
 
 // request asks the driver for a dump, unless that would end the job for nothing.
@@ -103,7 +113,8 @@ func (p *process) request() error {
 	return fmt.Errorf("the driver does not listen at %s: it makes no dumps beside a profiler or another debugger", p.env.Pipe())
 }
 
-// awaitTurn spaces requests. Of several at once on one GPU, the driver often loses the first, and takes no second from that process.
+// awaitTurn spaces requests. Of several at once on one GPU, the driver often loses the first, and takes no second from
+// that process. Other jobs on the GPU can still make it lose one.
 func (d *driver) awaitTurn() {
 	const interval = 100 * time.Millisecond
 	d.turn.Lock()

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"gpudbg/coredump"
 	"gpudbg/internal/host/procfs"
 	"gpudbg/internal/host/stacks"
@@ -55,8 +57,8 @@ type process struct {
 	// inside is nil unless we launched the job.
 	inside atomic.Pointer[source.Insider]
 
-	// taken says that the dump has been handed on.
-	taken bool
+	// taken says that the dump has been handed on, and doomed that the process is to be killed in the driver's stead.
+	taken, doomed bool
 	// commands is a hash of its command buffers at the last look.
 	commands uint64
 	changed  time.Time
@@ -250,6 +252,9 @@ func (p *process) PassFault() error {
 
 // Resume frees the driver's dump, and lets the driver go on.
 func (p *process) Resume() error {
+	if p.doomed && p.identity.Alive() {
+		_ = unix.Kill(int(p.pid), unix.SIGKILL) // It may just have ended.
+	}
 	if inside := p.insider(); p.taken && inside != nil {
 		inside.EndLoan()
 	}

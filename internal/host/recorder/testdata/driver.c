@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
-
-int usleep(unsigned);
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static int capturing, faulted, dumps_off, late_waits = 3;
 
@@ -62,6 +62,7 @@ int hipStreamIsCapturing(void *stream, int *status) { return *status = capturing
 RETURNS(fault, faulted = 1)
 
 int ioctl(int fd, unsigned long request, struct { uint32_t client, object, command, flags; uint64_t *parameters; } *control) {
+  if (request != 0xc020462a) return syscall(SYS_ioctl, fd, request, control);
   if (control->command == 0x83de0328 && faulted) control->parameters[0] = 0x7000, control->parameters[8] = 1;
   return 0;
 }
@@ -84,6 +85,7 @@ static int outcome(void) {
 }
 
 RETURNS(cuCtxSynchronize, outcome())
+RETURNS(never_ready, late_waits = 1)
 RETURNS(cuEventQuery, late_waits-- > 0 ? 600 : 0)
 RETURNS(cuStreamQuery, outcome())
 RETURNS(cuMemcpy3D_v2, outcome())
