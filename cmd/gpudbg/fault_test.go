@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"gpudbg/coredump"
+	"gpudbg/internal/dev/dbgapi"
 	"gpudbg/internal/dev/testenv"
 	"gpudbg/internal/sim"
 	"gpudbg/wave"
@@ -227,6 +228,9 @@ func TestAMDsLibraryReadsTheDumps(t *testing.T) {
 	for _, late := range []bool{false, true} {
 		t.Run(fmt.Sprint("late=", late), func(t *testing.T) {
 			onEachGPU(t, func(m *machine) {
+				if (m.arch == "gfx950" || m.arch == "gfx1151") && os.Getenv(dbgapi.NewerLibrary) == "" {
+					m.Skip("the oracle's library does not know this GPU: name a later one's folder in " + dbgapi.NewerLibrary)
+				}
 				m.catch("", "use-after-free -O0", late)
 				dump := m.dumps(1)[0]
 				m.run(oracle + " --registers --lds " + dump + " >theirs.json")

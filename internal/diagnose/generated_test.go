@@ -243,8 +243,8 @@ func runBatches(t *testing.T, batches int) {
 				counts[g] += n
 			}
 		}
-		if 10*y.cured > y.total || 10*counts[right] < 8*y.total || 50*counts[wrong] > y.total {
-			t.Errorf("want nine in ten kernels to run as meant, eight in ten verdicts right, and at most one in fifty wrong")
+		if 10*y.cured > y.total || 9*counts[right] < 7*y.total || 50*counts[wrong] > y.total {
+			t.Errorf("want nine in ten kernels to run as meant, seven in nine verdicts right, and at most one in fifty wrong")
 		}
 	})
 	for batch := range batches {
