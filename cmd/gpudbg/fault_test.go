@@ -228,7 +228,7 @@ func TestAMDsLibraryReadsTheDumps(t *testing.T) {
 	for _, late := range []bool{false, true} {
 		t.Run(fmt.Sprint("late=", late), func(t *testing.T) {
 			onEachGPU(t, func(m *machine) {
-				if (m.arch == "gfx950" || m.arch == "gfx1151") && os.Getenv(dbgapi.NewerLibrary) == "" {
+				if !dbgapi.Knows(string(m.arch)) {
 					m.Skip("the oracle's library does not know this GPU: name a later one's folder in " + dbgapi.NewerLibrary)
 				}
 				m.catch("", "use-after-free -O0", late)

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"debug/elf"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -39,11 +38,10 @@ func newPeer(t *testing.T) peer {
 
 func withPeer(t *testing.T, test func(peer)) {
 	p := newPeer(t)
-	arches := []string{"gfx942", "gfx90a", "gfx1030", "gfx1100", "gfx1201"}
-	if os.Getenv(dbgapi.NewerLibrary) != "" {
-		arches = append(arches, "gfx950", "gfx1151")
-	}
-	for _, arch := range arches {
+	for _, arch := range []string{"gfx942", "gfx90a", "gfx1030", "gfx1100", "gfx1201", "gfx950", "gfx1151"} {
+		if !dbgapi.Knows(arch) {
+			continue
+		}
 		t.Run(arch, func(t *testing.T) {
 			t.Parallel()
 			test(peer{t, p.gpusim, arch, p.client})

@@ -20,6 +20,11 @@ var source []byte
 // NewerLibrary is the variable that names the folder of a later build than the oracle's, which knows no gfx950 or gfx1151.
 const NewerLibrary = "DBGAPI_LIB_DIR"
 
+// Knows reports whether the build in use knows a GPU that the simulator has.
+func Knows(arch string) bool {
+	return arch != "gfx950" && arch != "gfx1151" || os.Getenv(NewerLibrary) != ""
+}
+
 // Client returns the start of a command line that runs the client, to be used
 // under gpusim. The oracle must have run once, which unpacks the library.
 func Client() ([]string, error) {

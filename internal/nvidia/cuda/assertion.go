@@ -26,11 +26,11 @@ const maxAssertDepth = 4
 
 // Assertion recovers the arguments of the call that failed. The driver's handler
 // has overwritten them, but they are constants that the code loads just before.
-func (w *warp) Assertion(position func(wave.Address) string) *finding.Assertion {
+func (w *warp) Assertion(guilty wave.Address, position func(wave.Address) string) *finding.Assertion {
 	if w.exception != failedAssertion {
 		return nil
 	}
-	calls := []wave.Address{w.guiltyPC().Value}
+	calls := []wave.Address{guilty}
 	lanes, _ := w.Lanes()
 	if i := slices.IndexFunc(lanes, func(lane wave.Lane) bool { return lane.PC == w.PC }); i >= 0 {
 		for _, caller := range lanes[i].Callers[:min(len(lanes[i].Callers), maxAssertDepth)] {
@@ -38,7 +38,7 @@ func (w *warp) Assertion(position func(wave.Address) string) *finding.Assertion 
 		}
 	}
 	for _, call := range calls {
-		if a := w.assertionAt(call, position); a != nil {
+		if a := w.assertionAt(call, guilty, position); a != nil {
 			return a
 		}
 	}
@@ -64,7 +64,7 @@ func (w *warp) guiltyPC() wave.Optional[wave.Address] {
 }
 
 // assertionAt returns nil unless pc is a call that is passed two strings and a number.
-func (w *warp) assertionAt(pc wave.Address, position func(wave.Address) string) *finding.Assertion {
+func (w *warp) assertionAt(pc, guilty wave.Address, position func(wave.Address) string) *finding.Assertion {
 	code, m := w.codeAround(pc)
 	if code == nil || w.device.version > sass.NewestVersion {
 		return nil
@@ -95,7 +95,7 @@ func (w *warp) assertionAt(pc wave.Address, position func(wave.Address) string) 
 	if given {
 		a.Note("The assertion's text is no constant. This is the one text among the kernel's arguments.")
 	}
-	if pc == w.guiltyPC().Value {
+	if pc == guilty {
 		w.siteAt(pc).compare(a, position)
 	}
 	if len(expressions) > 1 {

@@ -74,7 +74,7 @@ func describe(d *Dump) string {
 		for _, poll := range r.Wait([]*wave.Wave{w}, source.Spot(), true).Polls {
 			fmt.Fprintln(&text, r.Released(w, poll), r.Unbarred(w, poll), r.Arrival(wave.Dim3{}, poll))
 		}
-		fmt.Fprintln(&text, source.Assertion(wave.Address.String), source.Trapped(), source.Spot().State)
+		fmt.Fprintln(&text, source.Assertion(source.SourcePC(), wave.Address.String), source.Trapped(), source.Spot().State)
 	}
 	return text.String()
 }

@@ -50,7 +50,8 @@ func (r *reader) Fault(faulted []*wave.Wave) *finding.Fault {
 	if fault := w.Fault(); finding.IsMemoryFault(fault) || fault == wave.StackOverflow {
 		w, access = bestAccess(faulted)
 	}
-	f := &finding.Fault{Wave: &w.Wave, PC: w.guiltyPC(), Assertion: w.Assertion(r.Position)}
+	pc := w.guiltyPC()
+	f := &finding.Fault{Wave: &w.Wave, PC: pc, Assertion: w.Assertion(pc.Value, r.Position)}
 	switch {
 	case !f.PC.Known:
 		f.Doubt(finding.Guess, "The GPU did not record the guilty instruction, so the line is where the warp stopped, which may be past it.")

@@ -149,13 +149,14 @@ const longestCollection = 25 * time.Second
 // holds reports whether a signal is put off until a dump is written.
 func (w *worker) holds(thread tracer.Thread, signal unix.Signal) bool {
 	t := w.listener.tracer
-	if w.record != nil && endsProcess(signal) && w.record.Dumping() && !w.awaitedDump {
+	dumping := w.record != nil && endsProcess(signal) && w.record.Dumping()
+	if dumping && !w.awaitedDump {
 		w.shield.raise()
 	}
 	if !w.shield.holds(thread, signal) {
 		return false
 	}
-	if _, driverDumps := w.process.(source.Ender); (driverDumps || w.record != nil && w.record.Dumping()) && !w.awaitedDump {
+	if _, driverDumps := w.process.(source.Ender); (driverDumps || dumping) && !w.awaitedDump {
 		w.awaitedDump = true
 		time.AfterFunc(longestCollection, func() { w.shield.lower(t) })
 	}
